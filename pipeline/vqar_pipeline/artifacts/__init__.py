@@ -1,0 +1,1 @@
+"""One module per artifact: its schema, its writer and its reader."""

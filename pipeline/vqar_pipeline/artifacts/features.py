@@ -1,0 +1,216 @@
+"""`features/*.h5`: the regions of each image.
+
+A shard's datasets have one row for each image, padded to the shard's most regions. An image that
+could not be read has no regions and an `error`. Where two shards hold an image, the later counts.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import h5py
+import numpy as np
+
+from vqar_pipeline.artifacts.stamp import Stamp, reading
+from vqar_pipeline.errors import MissingError, StaleError, VqarError, some
+from vqar_pipeline.files import file_digest, fingerprint
+from vqar_pipeline.shards import ShardFolder
+
+PER_REGION = {
+    "features": np.float16,
+    "boxes": np.float32,
+    "labels": np.int32,
+    "scores": np.float32,
+    "background": np.float32,
+}
+
+
+@dataclass(frozen=True)
+class Regions:
+    """One image's regions, best first."""
+
+    image_size: tuple[int, int]  # width, height
+    features: np.ndarray  # (regions, feature size)
+    boxes: np.ndarray  # (regions, 4): x1, y1, x2, y2 in the original's pixels
+    labels: np.ndarray  # the best object class, as an index into the store's label names
+    scores: np.ndarray  # that class's probability
+    background: np.ndarray  # the probability of no object
+
+
+class Source(NamedTuple):
+    """The file that an image's regions came from."""
+
+    path: str
+    size: int
+    modified: int
+    digest: str
+
+    @classmethod
+    def of(cls, path: Path | None) -> "Source":
+        if path is None:
+            return cls("", 0, 0, "")
+        stat = path.stat()
+        return cls(str(path), stat.st_size, stat.st_mtime_ns, file_digest(path))
+
+    def matches(self, path: Path) -> bool:
+        stat = path.stat()
+        untouched = (str(path), stat.st_size, stat.st_mtime_ns) == self[:3]
+        return untouched or file_digest(path) == self.digest
+
+
+class Extracted(NamedTuple):
+    image_id: str
+    source: Source
+    regions: Regions | None
+    error: str = ""
+
+
+def feature_folder(path: Path) -> ShardFolder:
+    return ShardFolder(path, ".h5")
+
+
+def write_shard(path: Path, images: Sequence[Extracted], stamp: Stamp) -> None:
+    found = {row: image.regions for row, image in enumerate(images) if image.regions}
+    counts = [len(image.regions.boxes) if image.regions else 0 for image in images]
+    tails = {"features": (stamp.summary["feature_size"],), "boxes": (4,)}
+    text = h5py.string_dtype()
+    with h5py.File(path, "w") as file:
+        file.attrs["vqar"] = stamp.model_dump_json()
+        file["image_id"] = np.array([image.image_id for image in images], text)
+        file["error"] = np.array([image.error for image in images], text)
+        file["image_size"] = [i.regions.image_size if i.regions else (0, 0) for i in images]
+        file["region_count"] = counts
+        columns = zip(*(image.source for image in images), strict=True)
+        for name, values in zip(Source._fields, columns, strict=True):
+            file[f"source/{name}"] = np.array(values, text if isinstance(values[0], str) else "i8")
+        for name, dtype in PER_REGION.items():
+            array = np.zeros((len(images), max(counts), *tails.get(name, ())), dtype)
+            for row, regions in found.items():
+                array[row, : counts[row]] = getattr(regions, name)
+            # Contiguous and uncompressed, which `read_features` relies on.
+            file[name] = array
+
+
+class FeatureStore:
+    """Reads a store. Features stay on disk and no file stays open, so forking is safe."""
+
+    def __init__(self, path: Path) -> None:
+        folder = feature_folder(path)
+        stamp = folder.manifest()
+        if stamp is None:
+            raise MissingError(f"There are no features in {path}. Run `vqar extract-features`.")
+        self.path = path
+        self.stamp = stamp
+        self.feature_size: int = stamp.summary["feature_size"]
+        self.label_names: list[str] = stamp.summary["label_names"]
+        self._shards = folder.shards()
+        self._places: list[tuple[Path, int]] = []
+        self.sources: list[Source] = []
+        self.errors: list[str] = []
+        ids: list[str] = []
+        counts: list[int] = []
+        for shard in self._shards:
+            with reading(shard), h5py.File(shard) as file:
+                features = file["features"]
+                start, stride = features.id.get_offset() or 0, features.nbytes // len(features)
+                self._places += [(shard, start + row * stride) for row in range(len(features))]
+                columns = (_values(file[f"source/{name}"]) for name in Source._fields)
+                self.sources += map(Source._make, zip(*columns, strict=True))
+                self.errors += _values(file["error"])
+                ids += _values(file["image_id"])
+                counts += _values(file["region_count"])
+        self.row_of = {image_id: row for row, image_id in enumerate(ids)}
+        self.region_counts = np.array(counts, np.int64)
+        self.max_regions = max(counts, default=0)
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """What a model trained on these features needs any other store to share."""
+        return self.stamp.sources
+
+    def rows(self, image_ids: Iterable[str]) -> np.ndarray:
+        return np.array([self.row_of[image_id] for image_id in image_ids], np.int64)
+
+    def outdated(self, files: Mapping[str, Path | None]) -> list[str]:
+        """The images whose file is no longer the one that was extracted."""
+        return [
+            image_id
+            for image_id, path in files.items()
+            if path and image_id in self.row_of
+            if not self.sources[self.row_of[image_id]].matches(path)
+        ]
+
+    def fingerprint(self, files: Mapping[str, Path | None]) -> str:
+        """Covers these images alone, so adding others to the store makes nothing stale."""
+        if missing := [image_id for image_id in files if image_id not in self.row_of]:
+            raise MissingError(
+                f"{self.path} lacks {len(missing):,} of the split's {len(files):,} images "
+                f"({some(missing)}). Run `vqar extract-features`."
+            )
+        if changed := self.outdated(files):
+            raise StaleError(
+                f"The files of images {some(changed)} are not the ones that {self.path} was "
+                "extracted from. Run `vqar extract-features`."
+            )
+        digests = [self.sources[row].digest for row in self.rows(files)]
+        return fingerprint([self.identity, self.stamp.settings.get("regions"), digests])
+
+    def read_features(self, rows: np.ndarray) -> np.ndarray:
+        """(rows, max regions, feature size) in float16, zero past each image's regions."""
+        features = np.zeros((len(rows), self.max_regions, self.feature_size), np.float16)
+        for target, row in zip(features, rows, strict=True):
+            shard, offset = self._places[row]
+            wanted = target[: self.region_counts[row]]
+            with shard.open("rb") as file:
+                file.seek(offset)
+                if file.readinto(wanted) != wanted.nbytes:
+                    raise VqarError(f"{shard} is cut short. Delete it and extract again.")
+        return features
+
+    def regions(self, image_id: str) -> Regions:
+        row = self.row_of[image_id]
+        width, height = self.image_sizes[row].tolist()
+        arrays = [array[row] for array in (self.boxes, self.labels, self.scores, self.background)]
+        arrays.insert(0, self.read_features(np.array([row]))[0])
+        return Regions((width, height), *(array[: self.region_counts[row]] for array in arrays))
+
+    @cached_property
+    def image_sizes(self) -> np.ndarray:
+        return np.concatenate(self._read_all("image_size"))
+
+    @cached_property
+    def boxes(self) -> np.ndarray:
+        return self._per_region("boxes")
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self._per_region("labels")
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        return self._per_region("scores")
+
+    @cached_property
+    def background(self) -> np.ndarray:
+        return self._per_region("background")
+
+    def _per_region(self, name: str) -> np.ndarray:
+        padded = []
+        for part in self._read_all(name):
+            widths = [(0, 0)] * part.ndim
+            widths[1] = (0, self.max_regions - part.shape[1])
+            padded.append(np.pad(part, widths))
+        return np.concatenate(padded)
+
+    def _read_all(self, name: str) -> list[np.ndarray]:
+        parts = []
+        for shard in self._shards:
+            with reading(shard), h5py.File(shard) as file:
+                parts.append(file[name][()])
+        return parts
+
+
+def _values(dataset: h5py.Dataset) -> list:
+    return (dataset.asstr() if dataset.dtype.kind == "O" else dataset)[()].tolist()

@@ -1,0 +1,43 @@
+"""`batches/rephrase/<split>.parquet`, and the rejected candidates in `rejects/` beside it."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from vqar_pipeline.artifacts.stamp import Stamp, read_table, write_table
+from vqar_pipeline.workspace import Workspace
+
+SCHEMA = pa.schema(
+    {
+        "question_id": pa.string(),
+        "image_id": pa.string(),
+        "question": pa.string(),
+        "rephrasing": pa.string(),
+        "similarity": pa.float32(),
+        "source": pa.string(),
+    }
+)
+REJECTS_SCHEMA = pa.schema(
+    {
+        "question": pa.string(),
+        "candidate": pa.string(),
+        "source": pa.string(),
+        "similarity": pa.float32(),
+        "reason": pa.string(),
+    }
+)
+
+
+def write_rephrasings(
+    workspace: Workspace,
+    split: str,
+    kept: list[dict[str, Any]],
+    rejects: list[dict[str, Any]],
+    stamp: Stamp,
+) -> Stamp:
+    write_table(workspace.rejects(split), pa.Table.from_pylist(rejects, REJECTS_SCHEMA), stamp)
+    return write_table(workspace.rephrase(split), pa.Table.from_pylist(kept, SCHEMA), stamp)
+
+
+def read_rephrasings(workspace: Workspace, split: str) -> pa.Table:
+    return read_table(workspace.rephrase(split))

@@ -1,0 +1,71 @@
+"""The base of every settings class, and the helpers that build one from layers of options."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo
+
+from vqar_pipeline.errors import VqarError
+
+
+class Config(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    def plain(self) -> dict[str, Any]:
+        """The settings as JSON values."""
+        return self.model_dump(mode="json")
+
+
+C = TypeVar("C", bound=Config)
+
+
+def _absolute(path: Path, info: ValidationInfo) -> Path:
+    return ((info.context or Path()) / path.expanduser()).resolve()
+
+
+# Absolute, so that stored settings mean the same from any working directory.
+UserPath = Annotated[Path, AfterValidator(_absolute)]
+
+
+def parse(kind: type[C], values: Any, where: str, relative_to: Path | None = None) -> C:
+    """Validate `values`. `where` names their source in the error."""
+    if not isinstance(values, Mapping):
+        raise VqarError(f"{where} must hold `key: value` settings.")
+    try:
+        return kind.model_validate(values, context=relative_to)
+    except ValidationError as error:
+        problems = "; ".join(_describe(kind, problem) for problem in error.errors()[:5])
+        raise VqarError(f"{where}: {problems}.") from None
+
+
+def _describe(kind: type[Config], problem: Mapping[str, Any]) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        known = f" (known: {', '.join(kind.model_fields)})" if len(problem["loc"]) == 1 else ""
+        return f"`{key}` is not a setting{known}"
+    if problem["type"] == "missing":
+        return f"`{key}` is required"
+    reason = problem["msg"].removeprefix("Value error, ")
+    return f"`{key}` is {problem['input']!r}: {reason}" if key else reason
+
+
+def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers win; nested mappings are merged."""
+    result: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            both = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+            result[key] = merged(result[key], value) if both else value
+    return result
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> list[str]:
+    found = []
+    for key in {**old, **new}:
+        before, after = old.get(key), new.get(key)
+        if isinstance(before, Mapping) and isinstance(after, Mapping):
+            found += differences(before, after, f"{prefix}{key}.")
+        elif before != after:
+            found.append(f"{prefix}{key} was {before}, now {after}")
+    return found

@@ -1,0 +1,133 @@
+"""torchvision's Faster R-CNN. A region is one proposal, and its feature the box head's output."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL.Image import Image
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torchvision import models, ops
+from torchvision.models.detection.image_list import ImageList
+from torchvision.transforms.functional import to_tensor
+
+from vqar_pipeline.artifacts.features import Regions
+from vqar_pipeline.detectors import DetectorConfig
+from vqar_pipeline.device import best_device
+from vqar_pipeline.errors import VqarError
+from vqar_pipeline.files import file_digest, read_names
+from vqar_pipeline.pretrained import loading
+
+ALTERNATIVES = "Give a downloaded copy with --weights, or use --detector facebook/detr-resnet-50."
+CLASSIFIER = "roi_heads.box_predictor.cls_score.weight"
+COCO_V1_DIGEST = "258fb6c6"
+
+
+class FasterRcnn:
+    def __init__(self, config: DetectorConfig) -> None:
+        known = models.list_models(include="fasterrcnn*")
+        if config.detector not in known:
+            raise VqarError(f"torchvision has no {config.detector}. Use one of {', '.join(known)}.")
+        # Without the floor on proposal scores, an image with nothing in it still has regions.
+        options: dict[str, Any] = {"rpn_score_thresh": 0.0}
+        if config.image_size:
+            options |= {"min_size": config.image_size, "max_size": config.longest_side()}
+        published = models.get_model_weights(config.detector).DEFAULT
+        if config.weights:
+            model = _from_file(config.detector, config.weights, options)
+        else:
+            with loading(f"the published weights of {config.detector}", ALTERNATIVES):
+                model = models.get_model(config.detector, weights=published, **options)
+        classes, self.feature_size = model.get_parameter(CLASSIFIER).shape
+        self.label_names = _label_names(config, classes, published.meta["categories"])
+        self.device = best_device()
+        self.model = model.eval().to(self.device)
+        self.count = config.regions
+
+    def prepare(self, image: Image) -> Tensor:
+        transform = self.model.transform
+        return transform.resize(transform.normalize(to_tensor(image)), None)[0]
+
+    @torch.inference_mode()
+    def detect(self, pixels: Tensor, image_sizes: Sequence[tuple[int, int]]) -> list[Regions]:
+        model, heads = self.model, self.model.roi_heads
+        shape = (pixels.shape[2], pixels.shape[3])
+        stack = model.transform.batch_images(list(pixels.to(self.device)))
+        images = ImageList(stack, [shape] * len(pixels))
+        maps = model.backbone(images.tensors)
+        proposals, _ = model.rpn(images, maps)
+        # A broken or untrained network may propose nothing at all.
+        whole = stack.new_tensor([[0, 0, shape[1], shape[0]]])
+        proposals = [boxes if len(boxes) else whole for boxes in proposals]
+        features = heads.box_head(heads.box_roi_pool(maps, proposals, images.image_sizes))
+        logits, offsets = heads.box_predictor(features)
+        boxes = ops.clip_boxes_to_image(heads.box_coder.decode(offsets, proposals), shape)
+        counts = [len(each) for each in proposals]
+        parts = (tensor.split(counts) for tensor in (features, logits.softmax(-1), boxes))
+        return [
+            self._select(features, probabilities, boxes, shape, size)
+            for features, probabilities, boxes, size in zip(*parts, image_sizes, strict=True)
+        ]
+
+    def _select(
+        self,
+        features: Tensor,
+        probabilities: Tensor,
+        class_boxes: Tensor,
+        shape: tuple[int, int],
+        image_size: tuple[int, int],
+    ) -> Regions:
+        scores, labels = probabilities[:, 1:].max(-1)
+        labels += 1  # column 0 is no-object
+        boxes = class_boxes[torch.arange(len(labels), device=self.device), labels]
+        solid = ops.remove_small_boxes(boxes, 1e-2)
+        threshold = self.model.roi_heads.nms_thresh
+        survivors = solid[ops.batched_nms(boxes[solid], scores[solid], labels[solid], threshold)]
+        # Suppressed proposals rank last, and fill up an image that has few others.
+        rank = scores.double()
+        rank[survivors] += 2
+        keep = rank.argsort(descending=True, stable=True)[: self.count]
+        scale = boxes.new_tensor([image_size[0] / shape[1], image_size[1] / shape[0]] * 2)
+        columns = (features, boxes * scale, labels, scores, probabilities[:, 0])
+        return Regions(image_size, *(column[keep].cpu().numpy() for column in columns))
+
+
+def _from_file(architecture: str, path: Path, options: dict[str, Any]) -> Any:
+    advice = f"--weights takes a state dict of {architecture}; --detector names the architecture."
+    with loading(str(path), advice):
+        if path.suffix == ".safetensors":
+            state = load_file(path)
+        else:
+            state = torch.load(path, map_location="cpu", weights_only=True)
+        state = state.get("model", state)  # torchvision's training scripts wrap it
+        model = models.get_model(
+            architecture,
+            weights=None,
+            weights_backbone=None,
+            num_classes=len(state[CLASSIFIER]),
+            **options,
+        )
+        # Frozen batch norm saves no step counters, and inference reads none.
+        state.update({k: v for k, v in model.state_dict().items() if "num_batches_tracked" in k})
+        model.load_state_dict(state)
+    if file_digest(path).startswith(COCO_V1_DIGEST):
+        # torchvision runs these weights without an epsilon; torch accepts only a positive one.
+        for module in model.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.eps = 1e-30
+    return model
+
+
+def _label_names(config: DetectorConfig, classes: int, coco_names: list[str]) -> list[str]:
+    if config.labels is None:
+        if classes == len(coco_names):
+            return coco_names
+        raise VqarError(
+            f"{config.weights} has {classes - 1} object classes, which are not COCO's. "
+            "Name them, one to a line, in a file given with --labels."
+        )
+    names = read_names(config.labels)
+    if len(names) not in (classes - 1, classes):
+        raise VqarError(f"{config.labels} names {len(names)} classes; the model has {classes - 1}.")
+    return ["__background__", *names][-classes:]

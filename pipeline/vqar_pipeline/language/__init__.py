@@ -1,0 +1,1 @@
+"""Translation, sentence similarity and word matching."""

@@ -1,0 +1,90 @@
+"""A pivot is a language to go through: a model into it and a model back."""
+
+from pathlib import Path
+
+from vqar_pipeline.config import Config, parse
+from vqar_pipeline.errors import VqarError
+from vqar_pipeline.files import fingerprint, read_yaml
+from vqar_pipeline.pretrained import identity
+
+# Best first, by the rephrasings that the default filter keeps. docs/stages.md gives the method.
+MARIAN = """
+    sk fr et de it cs bg sq ROMANCE hu ru eu af eo tl gl uk da ilo ca sv nl ga is mk ml fi xh id hil
+    pap ceb st mt pis swc bcl nso mg ee to ts loz tn mfe ln niu sn pag tpi ht cy guw ti bzs ho run ny
+    ig bi ha lus chk crs rw fj gaa sm efi bem gil iso tvl mh toi sg tll kg lg lu lue ber om kqn kj
+    kwy rnd mos lua pon mr gv jap kwn lun luo ng nyk ss tiv umb
+    """.split()
+MARIAN_TAGS = {"ROMANCE": ">>es<< "}
+
+
+class Leg(Config):
+    model: str
+    prompt: str = ""
+
+
+class Pivot(Config):
+    name: str
+    forward: Leg
+    back: Leg
+
+    def identity(self) -> str:
+        return fingerprint([(identity(leg.model), leg.prompt) for leg in (self.forward, self.back)])
+
+
+def marian(code: str) -> Pivot:
+    forward = Leg(model=f"Helsinki-NLP/opus-mt-en-{code}", prompt=MARIAN_TAGS.get(code, ""))
+    return Pivot(name=code, forward=forward, back=Leg(model=f"Helsinki-NLP/opus-mt-{code}-en"))
+
+
+def t5(code: str, language: str) -> Pivot:
+    return Pivot(
+        name=f"t5-{code}",
+        forward=Leg(model="google-t5/t5-small", prompt=f"translate English to {language}: "),
+        back=Leg(model="google/flan-t5-base", prompt=f"translate {language} to English: "),
+    )
+
+
+T5 = [t5("de", "German"), t5("fr", "French"), t5("ro", "Romanian")]
+BY_NAME = {pivot.name: pivot for pivot in [*map(marian, MARIAN), *T5]}
+SETS = {
+    "marian": MARIAN[:8],
+    "marian-3": MARIAN[:3],
+    "marian-24": MARIAN[:24],
+    "marian-88": MARIAN[:88],
+    "marian-all": MARIAN,
+    "t5": ["t5-de", "t5-fr"],
+    "t5-all": [pivot.name for pivot in T5],
+}
+
+
+def resolve_pivots(wanted: str) -> list[Pivot]:
+    """`wanted` is a set's name, pivot names with commas between, or a YAML file."""
+    names = SETS.get(wanted) or [name.strip() for name in wanted.split(",")]
+    if all(name in BY_NAME for name in names):
+        return [BY_NAME[name] for name in dict.fromkeys(names)]
+    if not Path(wanted).is_file():
+        raise VqarError(
+            f"{wanted!r} is not a set of pivots ({', '.join(SETS)}), a list of known pivots "
+            "such as de,fr, or a file."
+        )
+    return _read_pivots(Path(wanted))
+
+
+def _read_pivots(path: Path) -> list[Pivot]:
+    entries = read_yaml(path)
+    if not isinstance(entries, list) or not entries:
+        raise VqarError(f"{path} must list pivots, each with `name`, `forward` and `back`.")
+    pivots = [
+        parse(Pivot, entry, f"{path}, pivot {number}") for number, entry in enumerate(entries, 1)
+    ]
+    if len({pivot.name for pivot in pivots}) < len(pivots):
+        raise VqarError(f"{path} gives two pivots the same name.")
+    return [
+        Pivot(name=pivot.name, forward=_beside(path, pivot.forward), back=_beside(path, pivot.back))
+        for pivot in pivots
+    ]
+
+
+def _beside(file: Path, leg: Leg) -> Leg:
+    folder = file.parent / leg.model
+    return Leg(model=str(folder.resolve()), prompt=leg.prompt) if folder.is_dir() else leg

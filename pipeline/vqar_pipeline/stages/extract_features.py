@@ -1,0 +1,145 @@
+"""`vqar extract-features`: regions for every image of every split."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from vqar_pipeline.artifacts.features import (
+    Extracted,
+    FeatureStore,
+    Source,
+    feature_folder,
+    write_shard,
+)
+from vqar_pipeline.artifacts.questions import image_files, questions_stamp
+from vqar_pipeline.artifacts.stamp import Stamp, require_force
+from vqar_pipeline.config import differences
+from vqar_pipeline.detectors import Detector, DetectorConfig, load_detector
+from vqar_pipeline.errors import MissingError, VqarError, first_line, some
+from vqar_pipeline.files import file_digest
+from vqar_pipeline.images import open_image
+from vqar_pipeline.progress import log
+from vqar_pipeline.workspace import Workspace
+
+SHARD_SIZE = 256
+# Images held in memory while others of their shape turn up, and pixels run at once.
+WINDOW = 32
+PIXELS_PER_BATCH = {"cpu": 1_000_000, "cuda": 8_000_000}
+
+Job = tuple[str, Path | None]
+
+
+def extract_features(
+    workspace: Workspace, config: DetectorConfig, force: bool = False
+) -> dict[str, Any]:
+    files = _all_image_files(workspace)
+    folder = feature_folder(workspace.features)
+    stamp = Stamp(settings=config.plain(), sources=config.identity())
+    old = folder.manifest()
+    changes = differences(_essentials(old), _essentials(stamp)) if old else []
+    require_force(folder.path, changes, force)
+
+    jobs = list(files.items())
+    if old and not changes:
+        jobs = _remaining(FeatureStore(folder.path), files, force)
+    if not jobs:
+        log(f"{folder.path} is up to date.")
+    elif not any(files.values()):
+        raise VqarError(
+            "The image files are no longer where they were at import. "
+            "Run `vqar import-questions` again with --images."
+        )
+    else:
+        detector = load_detector(config)
+        summary = {"feature_size": detector.feature_size, "label_names": detector.label_names}
+        stamp = stamp.with_(summary=summary)
+        with folder.writing(stamp, start_over=bool(changes)):
+            work = partial(_extract_shard, detector, stamp)
+            folder.run(jobs, work, shard_size=SHARD_SIZE, title="Extracting", unit="images")
+
+    store = FeatureStore(folder.path)
+    errors = {image_id: store.errors[store.row_of[image_id]] for image_id in files}
+    unreadable = {image_id: error for image_id, error in errors.items() if error}
+    return {"images": len(files), "extracted": len(jobs), "unreadable": unreadable}
+
+
+def _essentials(stamp: Stamp) -> dict[str, Any]:
+    return stamp.sources | {"regions": stamp.settings.get("regions")}
+
+
+def _all_image_files(workspace: Workspace) -> dict[str, Path | None]:
+    splits = [s for s in workspace.splits() if questions_stamp(workspace, s).summary["image_folder"]]
+    if not splits:
+        raise MissingError(
+            f"No split in {workspace.root} has images. "
+            "Run `vqar import-questions FILE --split train --images DIR`."
+        )
+    files: dict[str, Path | None] = {}
+    for split in splits:
+        for image_id, path in image_files(workspace, split).items():
+            other = files.get(image_id)
+            if path and other and path != other and file_digest(path) != file_digest(other):
+                raise VqarError(
+                    f"Image id {image_id} stands for two pictures, {other} and {path}. "
+                    "Give each picture its own id across the splits."
+                )
+            files[image_id] = other or path
+    return files
+
+
+def _remaining(store: FeatureStore, files: dict[str, Path | None], force: bool) -> list[Job]:
+    outdated = set(store.outdated(files))
+    # An edited file is extracted again. Another file under the id may be another workspace's.
+    usurped = [
+        image_id
+        for image_id in sorted(outdated)
+        if store.sources[store.row_of[image_id]].path not in ("", str(files[image_id]))
+    ]
+    if usurped:
+        require_force(store.path, [f"images {some(usurped)} came from other files"], force)
+    return [job for job in files.items() if job[0] in outdated or job[0] not in store.row_of]
+
+
+def _extract_shard(
+    detector: Detector,
+    stamp: Stamp,
+    jobs: Sequence[Job],
+    path: Path,
+    advance: Callable[[int], None],
+) -> None:
+    images = []
+    for start in range(0, len(jobs), WINDOW):
+        images += _extract_window(detector, jobs[start : start + WINDOW], advance)
+    write_shard(path, images, stamp)
+
+
+def _extract_window(
+    detector: Detector, jobs: Sequence[Job], advance: Callable[[int], None]
+) -> list[Extracted]:
+    import torch
+
+    done, by_shape = {}, defaultdict(list)
+    for image_id, path in jobs:
+        source = Source.of(path)
+        try:
+            if path is None:
+                raise FileNotFoundError("there is no file for it")
+            image = open_image(path)
+            pixels = detector.prepare(image)
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            done[image_id] = Extracted(image_id, source, None, first_line(error))
+            advance(1)
+        else:
+            by_shape[pixels.shape].append((image_id, source, image.size, pixels))
+    for (_, height, width), alike in by_shape.items():
+        batch_size = max(PIXELS_PER_BATCH[detector.device.type] // (height * width), 1)
+        for start in range(0, len(alike), batch_size):
+            ids, sources, sizes, stack = zip(*alike[start : start + batch_size], strict=True)
+            found = detector.detect(torch.stack(stack), sizes)
+            done |= {each.image_id: each for each in map(Extracted, ids, sources, found)}
+            advance(len(ids))
+    return [done[image_id] for image_id, _ in jobs]

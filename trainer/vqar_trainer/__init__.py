@@ -1,0 +1,1 @@
+"""Models, batches, methods, the training loop and evaluation."""
