@@ -1,6 +1,6 @@
 """The base of every settings class, and the helpers that build one from layers of options."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -26,6 +26,18 @@ def _absolute(path: Path, info: ValidationInfo) -> Path:
 
 # Absolute, so that stored settings mean the same from any working directory.
 UserPath = Annotated[Path, AfterValidator(_absolute)]
+
+
+def _absolute_if(exists: Callable[[Path], bool]) -> AfterValidator:
+    def validate(name: str, info: ValidationInfo) -> str:
+        path = _absolute(Path(name), info)
+        return str(path) if name and exists(path) else name
+
+    return AfterValidator(validate)
+
+
+NameOrFolder = Annotated[str, _absolute_if(Path.is_dir)]
+NameOrFile = Annotated[str, _absolute_if(Path.is_file)]
 
 
 def parse(kind: type[C], values: Any, where: str, relative_to: Path | None = None) -> C:

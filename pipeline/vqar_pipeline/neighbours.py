@@ -45,6 +45,7 @@ def find_neighbours(
 def _index(vectors: np.ndarray, method: str) -> Any:
     import faiss
 
+    index: Any
     if method in ("auto", "exact") and faiss.get_num_gpus():
         method = "gpu"
     if method == "graph" or (method == "auto" and len(vectors) >= GRAPH_FROM):

@@ -133,6 +133,11 @@ class FeatureStore:
     def rows(self, image_ids: Iterable[str]) -> np.ndarray:
         return np.array([self.row_of[image_id] for image_id in image_ids], np.int64)
 
+    def unreadable(self, image_ids: Iterable[str]) -> dict[str, str]:
+        """The images that have no regions, each with the reason."""
+        errors = {image_id: self.errors[self.row_of[image_id]] for image_id in image_ids}
+        return {image_id: error for image_id, error in errors.items() if error}
+
     def outdated(self, files: Mapping[str, Path | None]) -> list[str]:
         """The images whose file is no longer the one that was extracted."""
         return [

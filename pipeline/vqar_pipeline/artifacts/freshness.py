@@ -10,6 +10,8 @@ from vqar_pipeline.artifacts.translations import shards_fingerprint, translation
 from vqar_pipeline.errors import MissingError, StaleError
 from vqar_pipeline.workspace import Workspace
 
+# In the order that they are made.
+KINDS = ("questions", "features", "translations", "rephrase", "similar", "overlap")
 COMMANDS = {
     "questions": "vqar split",  # an imported split has no inputs, so only a carved one goes stale
     "translations": "vqar back-translate --split {split}",

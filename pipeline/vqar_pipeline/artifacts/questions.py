@@ -32,7 +32,7 @@ def write_questions(
     split: str,
     table: pa.Table,
     stamp: Stamp,
-    images: Path | None,
+    images: Path | str | None,
     integer_ids: Sequence[str],
 ) -> Stamp:
     """`integer_ids` names the id columns that came in as numbers, to be exported as such."""
@@ -66,6 +66,16 @@ def read_questions(workspace: Workspace, split: str, columns: list[str] | None =
 def read_originals(workspace: Workspace, split: str) -> pa.Table:
     table = read_questions(workspace, split)
     return table.filter(table["rephrasing_of"].is_null())
+
+
+def splits_with_images(workspace: Workspace) -> list[str]:
+    stamps = {split: questions_stamp(workspace, split) for split in workspace.splits()}
+    if not (splits := [split for split in stamps if stamps[split].summary["image_folder"]]):
+        raise MissingError(
+            f"No split in {workspace.root} has images. "
+            "Run `vqar import-questions FILE --split train --images DIR`."
+        )
+    return splits
 
 
 def image_files(workspace: Workspace, split: str) -> dict[str, Path | None]:

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from vqar_pipeline.config import differences
-from vqar_pipeline.errors import VqarError, first_line
+from vqar_pipeline.errors import VqarError, first_line, some
 from vqar_pipeline.files import atomic, write_json
 from vqar_pipeline.progress import log
 
@@ -35,10 +35,11 @@ class Stamp(BaseModel):
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path, *kinds: type[Exception]) -> Iterator[None]:
+    caught = (OSError, ValueError, KeyError, TypeError, *kinds)
     try:
         yield
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except caught as error:
         raise VqarError(
             f"{path} is damaged or was not written by vqar ({first_line(error)}). "
             "Move it away and run the command that makes it again."
@@ -48,7 +49,9 @@ def reading(path: Path) -> Iterator[None]:
 def read_stamp(path: Path) -> Stamp:
     with reading(path):
         is_table = path.suffix == ".parquet"
-        values = json.loads(pq.read_schema(path).metadata[b"vqar"] if is_table else path.read_bytes())
+        values = json.loads(
+            pq.read_schema(path).metadata[b"vqar"] if is_table else path.read_bytes()
+        )
         if values["format"] > FORMAT:
             raise VqarError(f"{path} was written by a newer vqar. Upgrade vqar to read it.")
         return Stamp.model_validate(values)
@@ -76,12 +79,12 @@ def write_table(path: Path, table: pa.Table, stamp: Stamp) -> Stamp:
     return stamp
 
 
-def require_force(path: Path, changes: list[str], force: bool) -> None:
+def require_force(
+    path: Path, changes: list[str], force: bool, advice: str = "Add --force to replace it."
+) -> None:
     """Finished work gives way to other settings only when the user says so."""
     if changes and not force:
-        raise VqarError(
-            f"{path} was made differently: {'; '.join(changes)}. Add --force to replace it."
-        )
+        raise VqarError(f"{path} was made differently: {some(changes, separator='; ')}. {advice}")
 
 
 def current_stamp(path: Path, wanted: Stamp, force: bool) -> Stamp | None:

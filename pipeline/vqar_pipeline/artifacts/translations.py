@@ -26,7 +26,7 @@ def write_shard(
     rows = [
         {"question": question, "pivot": pivot, "candidate": candidate}
         for question, candidates in round_trips
-        for candidate in [*candidates] or [None]
+        for candidate in candidates or (None,)
     ]
     write_table(path, pa.Table.from_pylist(rows, SCHEMA), stamp)
 

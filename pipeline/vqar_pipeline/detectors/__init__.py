@@ -7,7 +7,7 @@ from PIL.Image import Image
 from pydantic import Field
 
 from vqar_pipeline.artifacts.features import Regions
-from vqar_pipeline.config import Config, UserPath
+from vqar_pipeline.config import Config, NameOrFolder, UserPath
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.files import file_digest
 from vqar_pipeline.pretrained import identity
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 class DetectorConfig(Config):
     # A torchvision Faster R-CNN architecture, or a transformers detector's name or folder.
-    detector: str = "fasterrcnn_resnet50_fpn"
+    detector: NameOrFolder = "fasterrcnn_resnet50_fpn"
     weights: UserPath | None = None
     labels: UserPath | None = None
     regions: int = Field(36, ge=1, le=1000)

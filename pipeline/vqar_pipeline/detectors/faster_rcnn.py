@@ -96,6 +96,7 @@ class FasterRcnn:
 def _from_file(architecture: str, path: Path, options: dict[str, Any]) -> Any:
     advice = f"--weights takes a state dict of {architecture}; --detector names the architecture."
     with loading(str(path), advice):
+        state: Any
         if path.suffix == ".safetensors":
             state = load_file(path)
         else:

@@ -12,6 +12,7 @@ from vqar_pipeline.artifacts.features import Regions
 from vqar_pipeline.detectors import DetectorConfig
 from vqar_pipeline.detectors.backbone import speed_up
 from vqar_pipeline.device import best_device, best_dtype
+from vqar_pipeline.errors import some
 from vqar_pipeline.pretrained import loading
 
 
@@ -19,7 +20,11 @@ class TransformerDetector:
     def __init__(self, config: DetectorConfig) -> None:
         self.device = best_device()
         with loading(f"the detector {config.detector}"):
-            model = AutoModelForObjectDetection.from_pretrained(config.detector, dtype=torch.float32)
+            model, report = AutoModelForObjectDetection.from_pretrained(
+                config.detector, dtype=torch.float32, output_loading_info=True
+            )
+            if report["missing_keys"]:  # they would be filled in at random
+                raise ValueError(f"it has no weights for {some(sorted(report['missing_keys']), 2)}")
             self.processor = AutoImageProcessor.from_pretrained(config.detector)
         self.model = model.eval().to(self.device)
         if model.config.model_type == "detr":

@@ -2,23 +2,23 @@
 
 from pathlib import Path
 
-from vqar_pipeline.config import Config, parse
+from vqar_pipeline.config import Config, NameOrFolder, parse
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.files import fingerprint, read_yaml
 from vqar_pipeline.pretrained import identity
 
 # Best first, by the rephrasings that the default filter keeps. docs/stages.md gives the method.
 MARIAN = """
-    sk fr et de it cs bg sq ROMANCE hu ru eu af eo tl gl uk da ilo ca sv nl ga is mk ml fi xh id hil
-    pap ceb st mt pis swc bcl nso mg ee to ts loz tn mfe ln niu sn pag tpi ht cy guw ti bzs ho run ny
-    ig bi ha lus chk crs rw fj gaa sm efi bem gil iso tvl mh toi sg tll kg lg lu lue ber om kqn kj
-    kwy rnd mos lua pon mr gv jap kwn lun luo ng nyk ss tiv umb
+    sk fr et de it cs bg ROMANCE sq hu ru af eo eu uk tl ca gl da ilo nl sv ga is mk ml fi xh id hil
+    pap ceb st mt pis swc bcl nso ee mg ts loz tn mfe ln niu sn to pag tpi ht cy guw ti bzs ho run
+    ny ig bi ha lus chk crs rw gaa sm efi bem gil fj iso tvl mh toi sg tll kg lg lu lue ber om kqn
+    kj kwy rnd mos lua pon mr gv jap kwn lun luo ng nyk ss tiv umb
     """.split()
 MARIAN_TAGS = {"ROMANCE": ">>es<< "}
 
 
 class Leg(Config):
-    model: str
+    model: NameOrFolder
     prompt: str = ""
 
 
@@ -75,16 +75,9 @@ def _read_pivots(path: Path) -> list[Pivot]:
     if not isinstance(entries, list) or not entries:
         raise VqarError(f"{path} must list pivots, each with `name`, `forward` and `back`.")
     pivots = [
-        parse(Pivot, entry, f"{path}, pivot {number}") for number, entry in enumerate(entries, 1)
+        parse(Pivot, entry, f"{path}, pivot {number}", relative_to=path.parent)
+        for number, entry in enumerate(entries, 1)
     ]
     if len({pivot.name for pivot in pivots}) < len(pivots):
         raise VqarError(f"{path} gives two pivots the same name.")
-    return [
-        Pivot(name=pivot.name, forward=_beside(path, pivot.forward), back=_beside(path, pivot.back))
-        for pivot in pivots
-    ]
-
-
-def _beside(file: Path, leg: Leg) -> Leg:
-    folder = file.parent / leg.model
-    return Leg(model=str(folder.resolve()), prompt=leg.prompt) if folder.is_dir() else leg
+    return pivots

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from vqar_pipeline.config import Config
+from vqar_pipeline.config import Config, NameOrFolder
 from vqar_pipeline.language import guard
 from vqar_pipeline.language.encoder import DEFAULT_ENCODER, SentenceEncoder
 from vqar_pipeline.language.words import wording_key
@@ -17,7 +17,7 @@ CHUNK = 8192
 
 
 class SieveConfig(Config):
-    encoder: str = DEFAULT_ENCODER
+    encoder: NameOrFolder = DEFAULT_ENCODER
     threshold: float = Field(0.9, ge=-1, le=1)
     guard: bool = True
     per_question: int = Field(3, ge=1)

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import ctranslate2
 import torch
@@ -33,14 +34,16 @@ class Translator:
         with loading(f"the translation model {model}", ALTERNATIVE):
             self.tokenizer = AutoTokenizer.from_pretrained(model)
             # On a CPU, one batch to a core is twice as fast as every core on one batch.
-            workers = torch.get_num_threads() if self.device == "cpu" else 1
+            threads = torch.get_num_threads()
             self.engine = ctranslate2.Translator(
                 str(_converted(model, precision)),
                 device=self.device,
                 compute_type=precision,
-                inter_threads=workers,
+                inter_threads=threads if self.device == "cpu" else 1,
                 intra_threads=1,
             )
+            # CTranslate2 has just set the OpenMP thread count, which torch shares.
+            torch.set_num_threads(threads)
 
     def translate(
         self, texts: Sequence[str], prompt: str = "", beams: int = 1, best: int = 1
@@ -52,7 +55,7 @@ class Translator:
         for row, ids in enumerate(encoded):
             if len(ids) <= MAX_SOURCE_TOKENS:
                 by_cap[2 * LENGTH_STEP * (len(ids) // LENGTH_STEP + 2)].append(row)
-        pending = {}
+        pending: dict[int, Any] = {}
         for cap, rows in by_cap.items():
             results = self.engine.translate_batch(
                 [self.tokenizer.convert_ids_to_tokens(encoded[row]) for row in rows],

@@ -20,7 +20,7 @@ from vqar_pipeline.artifacts.translations import (
     translation_folder,
     write_shard,
 )
-from vqar_pipeline.config import differences
+from vqar_pipeline.config import NameOrFile, differences
 from vqar_pipeline.language.pivots import Pivot, resolve_pivots
 from vqar_pipeline.language.sieve import Sieve, SieveConfig
 from vqar_pipeline.progress import log
@@ -35,7 +35,7 @@ RoundTrip = Callable[[Sequence[str]], list[list[str]]]
 class TranslateConfig(SieveConfig):
     """A wording stops once `per_question` candidates pass the sieve, unless `all_pivots` is set."""
 
-    pivots: str = "marian"
+    pivots: NameOrFile = "marian"
     beams: int = Field(3, ge=1, le=32)
     precision: Literal["int8", "float32"] = "int8"
     all_pivots: bool = False
@@ -85,8 +85,8 @@ def back_translate(
 
 def _must_start_over(path: Path, old: Stamp, new: Stamp, force: bool) -> bool:
     """More pivots or questions top up what is there. Another way of translating replaces it."""
-    kept = ("beams", "precision")
-    changes = differences(*({key: each.settings[key] for key in kept} for each in (old, new)))
+    before, now = ({key: s.settings[key] for key in ("beams", "precision")} for s in (old, new))
+    changes = differences(before, now)
     changes += [
         f"{pivot} had other models or prompts"
         for pivot, models in new.sources.items()

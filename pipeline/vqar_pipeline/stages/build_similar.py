@@ -13,7 +13,7 @@ from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.questions import read_questions
 from vqar_pipeline.artifacts.similar import write_similar
 from vqar_pipeline.artifacts.stamp import Stamp, current_stamp
-from vqar_pipeline.config import Config
+from vqar_pipeline.config import Config, NameOrFolder
 from vqar_pipeline.language.encoder import DEFAULT_ENCODER, SentenceEncoder
 from vqar_pipeline.language.words import wording_key
 from vqar_pipeline.neighbours import find_neighbours
@@ -26,7 +26,7 @@ Pool = tuple[list[int], float]
 
 
 class SimilarConfig(Config):
-    encoder: str = DEFAULT_ENCODER
+    encoder: NameOrFolder = DEFAULT_ENCODER
     threshold: float = Field(0.95, ge=-1, le=1)
     per_question: int = Field(10, ge=1, le=1000)
     exact: bool = False

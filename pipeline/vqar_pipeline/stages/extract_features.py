@@ -15,11 +15,11 @@ from vqar_pipeline.artifacts.features import (
     feature_folder,
     write_shard,
 )
-from vqar_pipeline.artifacts.questions import image_files, questions_stamp
+from vqar_pipeline.artifacts.questions import image_files, splits_with_images
 from vqar_pipeline.artifacts.stamp import Stamp, require_force
 from vqar_pipeline.config import differences
 from vqar_pipeline.detectors import Detector, DetectorConfig, load_detector
-from vqar_pipeline.errors import MissingError, VqarError, first_line, some
+from vqar_pipeline.errors import VqarError, first_line, some
 from vqar_pipeline.files import file_digest
 from vqar_pipeline.images import open_image
 from vqar_pipeline.progress import log
@@ -61,9 +61,9 @@ def extract_features(
             work = partial(_extract_shard, detector, stamp)
             folder.run(jobs, work, shard_size=SHARD_SIZE, title="Extracting", unit="images")
 
-    store = FeatureStore(folder.path)
-    errors = {image_id: store.errors[store.row_of[image_id]] for image_id in files}
-    unreadable = {image_id: error for image_id, error in errors.items() if error}
+    unreadable = FeatureStore(folder.path).unreadable(files)
+    for image_id, error in unreadable.items():
+        log(f"Image {image_id} is left out: {error}")
     return {"images": len(files), "extracted": len(jobs), "unreadable": unreadable}
 
 
@@ -72,14 +72,8 @@ def _essentials(stamp: Stamp) -> dict[str, Any]:
 
 
 def _all_image_files(workspace: Workspace) -> dict[str, Path | None]:
-    splits = [s for s in workspace.splits() if questions_stamp(workspace, s).summary["image_folder"]]
-    if not splits:
-        raise MissingError(
-            f"No split in {workspace.root} has images. "
-            "Run `vqar import-questions FILE --split train --images DIR`."
-        )
     files: dict[str, Path | None] = {}
-    for split in splits:
+    for split in splits_with_images(workspace):
         for image_id, path in image_files(workspace, split).items():
             other = files.get(image_id)
             if path and other and path != other and file_digest(path) != file_digest(other):

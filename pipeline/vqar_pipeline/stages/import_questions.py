@@ -48,7 +48,7 @@ def import_questions(
     integer_ids = [
         key
         for key in ("question_id", "image_id")
-        if not any(isinstance(record.values[key], str) for record in questions.values())
+        if all(_is_whole(record.values[key]) for record in questions.values())
     ]
     table = pa.Table.from_pylist(rows, SCHEMA)
     return write_questions(workspace, split, table, stamp, config.images, integer_ids)
@@ -133,3 +133,7 @@ def _check_images(folder: Path, image_ids: set[str]) -> None:
         )
     if missing:
         log(f"{folder} has no file for {len(missing):,} of the images: {some(missing)}.")
+
+
+def _is_whole(value: Any) -> bool:
+    return type(value) in (int, float) and value % 1 == 0

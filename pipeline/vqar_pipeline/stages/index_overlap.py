@@ -1,11 +1,11 @@
 """`vqar index-overlap`: the related, background and safely replaceable regions of each question."""
 
-from collections import Counter
 from functools import lru_cache
 
 import numpy as np
 from pydantic import Field
 
+from vqar_pipeline.answers import top_answer
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.overlap import DEFAULT_MAX_OVERLAP, empty_index, write_overlap
 from vqar_pipeline.artifacts.questions import read_questions
@@ -55,8 +55,7 @@ def index_overlap(
     with progress(f"Indexing {split}", len(questions), "questions") as advance:
         for position, (row, image) in enumerate(zip(rows, images, strict=True)):
             labels = store.labels[image]
-            top_answer = [answer for answer, _ in Counter(row["answers"]).most_common(1)]
-            named = strengths(row["question"], *top_answer)
+            named = strengths(row["question"], top_answer(row["answers"]) or "")
             index.named_labels[position] = np.packbits(named > 0)
             index.relatedness[position] = named[labels] * objects[image]
             if related := tuple(index.relatedness[position].nonzero()[0]):

@@ -1,0 +1,3 @@
+from vqar_cli.main import main
+
+main()

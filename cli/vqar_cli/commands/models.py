@@ -1,0 +1,111 @@
+"""The commands that train and score."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from vqar_cli.options import (
+    DEFAULT_WORKSPACE,
+    Features,
+    Force,
+    Json,
+    WorkspacePath,
+    given,
+    overrides,
+)
+from vqar_cli.output import print_json, print_scores, print_summary, print_table, say
+from vqar_pipeline.errors import VqarError
+from vqar_pipeline.workspace import Workspace
+
+
+def train(
+    recipe: Annotated[
+        str | None, Option(help="A name from `vqar recipes` (default robust), or a YAML file.")
+    ] = None,
+    model: Annotated[
+        str | None,
+        Option(help="mmt (default on a GPU), mmt-small (on a CPU), updn, or module:Class."),
+    ] = None,
+    name: Annotated[str | None, Option(help="The run's name; by default, the recipe's.")] = None,
+    steps: Annotated[int | None, Option(help="Updates to make, in place of epochs.")] = None,
+    seed: Annotated[int | None, Option(help="Fixes weights, batches and noise.")] = None,
+    train_split: Annotated[list[str] | None, Option(help="Default train. Repeatable.")] = None,
+    dev_split: Annotated[str | None, Option(help="Held-out data to choose weights on.")] = None,
+    init_from: Annotated[str | None, Option(help="A finished run to fine-tune.")] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable.")
+    ] = None,
+    workspace: WorkspacePath = DEFAULT_WORKSPACE,
+    features: Features = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Train a model, or resume its training."""
+    from vqar_trainer import train as trainer
+    from vqar_trainer.resolve import resolve_run
+
+    space = Workspace(workspace, features)
+    options = overrides(assignments or []) | given(
+        model=model,
+        steps=steps,
+        seed=seed,
+        train_splits=train_split or None,
+        dev_split=dev_split,
+        init_from=init_from,
+    )
+    name, config = resolve_run(space, name, recipe, options)
+    summary = trainer.train(space, name, config, force).summary
+    print_summary(space.run(name), summary, as_json)
+    if not as_json:
+        say("Weights from the {chosen_by} (step {step:,}).".format(**summary["checkpoint"]))
+        for method, share in summary["touched"].items():
+            say(f"{method} touched {share:.1%} of the rows.")
+
+
+def evaluate(
+    split: Annotated[str, Option(help="The split to score on.")],
+    run: Annotated[str | None, Argument(help="The run's name.")] = None,
+    predictions: Annotated[
+        Path | None, Option(help="In place of a run: a JSON list of question_id and answer.")
+    ] = None,
+    scoring: Annotated[
+        Literal["normalised", "official"],
+        Option(
+            help="`official` skips normalising where all references agree, as that script does."
+        ),
+    ] = "normalised",
+    workspace: WorkspacePath = DEFAULT_WORKSPACE,
+    features: Features = None,
+    as_json: Json = False,
+) -> None:
+    """Score a run, or any model's answers: VQA score, consensus and CS-AUC."""
+    space = Workspace(workspace, features)
+    if run and not predictions:
+        from vqar_trainer.evaluation.evaluate import evaluate_run
+
+        scores = evaluate_run(space, run, split, scoring)
+    elif predictions and not run:
+        from vqar_trainer.evaluation.results import evaluate_results
+
+        scores = evaluate_results(space, predictions, split, scoring)
+    else:
+        raise VqarError("Name a run, or give --predictions FILE, but not both.")
+    if as_json:
+        print_json(scores)
+    else:
+        print_scores([scores])
+
+
+def recipes(
+    name: Annotated[str | None, Argument(help="A recipe to print, to copy and edit.")] = None,
+) -> None:
+    """List the recipes, or print one."""
+    from vqar_trainer.recipes import BUILT_IN, read_recipe, recipe_file
+
+    if name:
+        say(recipe_file(name).read_text(encoding="utf-8").rstrip())
+    else:
+        found = {name: read_recipe(name) for name in BUILT_IN}
+        rows = [(name, each["batches"], each["description"]) for name, each in found.items()]
+        print_table(["Recipe", "Batches", "What it is"], rows)

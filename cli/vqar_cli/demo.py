@@ -1,0 +1,34 @@
+"""`vqar demo`: a plan like any other, on data made on the spot."""
+
+from pathlib import Path
+from typing import Any
+
+from vqar_cli.plan import parse_plan, run_plan
+from vqar_pipeline.demo_data import write_demo_split
+from vqar_pipeline.errors import VqarError
+from vqar_pipeline.progress import log
+from vqar_pipeline.workspace import Workspace
+
+
+def run_demo(workspace: Workspace, quick: bool = False, force: bool = False) -> dict[str, Any]:
+    # A folder of its own, so that its splits and runs never meet the user's.
+    root = workspace.root / ("demo-quick" if quick else "demo")
+    if workspace.features != workspace.root / "features":
+        raise VqarError("The demo keeps its own features. Leave out --features.")
+    images = {"train": 12, "test": 4} if quick else {"train": 600, "test": 100}
+    log(f"The demo's workspace is {root}. Its models take 1.5 GB, downloaded on first use.")
+    plan = {
+        "splits": {
+            split: write_demo_split(root / "data", split, count, rephrased=split == "test")
+            for split, count in images.items()
+        },
+        "features": {"detector": "facebook/detr-resnet-50", "regions": 12, "image_size": 320},
+        "translate": {"pivots": "t5-de" if quick else "t5-all"},
+        "rephrase": {"threshold": 0.8},
+        "similar": {},
+        "overlap": {},
+        "training": {"model": "mmt-small", "steps": 4 if quick else 600},
+        "runs": [{"recipe": "blind", "steps": 4 if quick else 150}, "baseline", "robust"],
+        "evaluate": ["test"],
+    }
+    return run_plan(Workspace(root), parse_plan(plan, "The demo", Path()), force)

@@ -1,0 +1,45 @@
+"""The entry point."""
+
+import os
+import sys
+from collections.abc import Callable
+
+import typer
+
+from vqar_cli.commands import models, stages, workflows
+from vqar_pipeline.errors import VqarError
+from vqar_pipeline.progress import console
+
+app = typer.Typer(
+    help="Train VQA models that hold their answer when the question is reworded or the "
+    "background changes.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+PANELS: dict[str, list[Callable[..., None]]] = {
+    "Start here": [workflows.demo, workflows.run, workflows.status],
+    "Prepare data": [
+        stages.import_questions,
+        stages.split,
+        stages.extract_features,
+        stages.back_translate,
+        stages.build_batches,
+        stages.index_overlap,
+    ],
+    "Train and score": [models.train, models.evaluate, models.recipes],
+}
+for panel, commands in PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def main() -> None:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    console.quiet = os.environ.get("RANK", "0") != "0"
+    try:
+        app(prog_name="vqar")
+    except (VqarError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

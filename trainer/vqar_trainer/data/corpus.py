@@ -1,0 +1,142 @@
+"""The training splits and their artifacts, as arrays indexed by question."""
+
+from array import array
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import fields
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from tokenizers import Tokenizer
+
+from vqar_pipeline.artifacts.features import FeatureStore
+from vqar_pipeline.artifacts.overlap import OverlapIndex, read_overlap
+from vqar_pipeline.artifacts.questions import read_questions
+from vqar_pipeline.artifacts.rephrasings import read_rephrasings
+from vqar_pipeline.artifacts.similar import read_similar
+from vqar_pipeline.errors import VqarError, some
+from vqar_pipeline.progress import log
+from vqar_pipeline.workspace import Workspace
+from vqar_trainer.data.inputs import Inputs, Wordings, gather_inputs
+from vqar_trainer.data.ragged import Ragged
+from vqar_trainer.data.vocabulary import Vocabulary
+
+
+class TrainingQuestions:
+    """The questions that can be trained on: those with answers and a readable image."""
+
+    def __init__(self, workspace: Workspace, splits: list[str], store: FeatureStore | None) -> None:
+        self.workspace, self.splits, self.store = workspace, splits, store
+        self.left_out: dict[str, int] = {}
+        tables = [read_questions(workspace, split) for split in splits]
+        usable = [self._usable(split, table) for split, table in zip(splits, tables, strict=True)]
+        self.tables = [table.filter(keep) for table, keep in zip(tables, usable, strict=True)]
+        self.usable = np.concatenate(usable)
+        self.table = pa.concat_tables(self.tables)
+
+    def answers(self) -> Iterator[list[str]]:
+        for batch in self.table.select(["answers"]).to_batches(8192):
+            yield from batch["answers"].to_pylist()
+
+    def linked(self, read: Callable[[Workspace, str], pa.Table], id_columns: list[str]) -> pa.Table:
+        """An artifact of every split, with question ids turned into rows of `table`."""
+        parts, offset = [], 0
+        for split, questions in zip(self.splits, self.tables, strict=True):
+            part = read(self.workspace, split)
+            for name in id_columns:
+                rows = pc.add(pc.index_in(part[name], questions["question_id"]), offset)
+                part = part.drop_columns(name).append_column(name, rows).filter(rows.is_valid())
+            parts.append(part)
+            offset += len(questions)
+        return pa.concat_tables(parts)
+
+    def _usable(self, split: str, table: pa.Table) -> np.ndarray:
+        answered = pc.list_value_length(table["answers"]).to_numpy() > 0
+        if not answered.any():
+            raise VqarError(f"The split {split} has no answers. Import it with --annotations.")
+        readable = np.ones(len(table), bool)
+        if self.store:
+            readable = self.store.region_counts[self.store.rows(table["image_id"].to_pylist())] > 0
+        if not (answered & readable).any():
+            raise VqarError(f"No image of {split} could be read. `vqar status` gives the reasons.")
+        for reason, keep in (("no answer", answered), ("an unreadable image", readable)):
+            if count := int((~keep).sum()):
+                ids = some(table["question_id"].filter(~keep).to_pylist())
+                log(f"Leaving out {count:,} questions of {split} that have {reason}: {ids}.")
+                self.left_out[reason] = self.left_out.get(reason, 0) + count
+        return answered & readable
+
+
+class Corpus:
+    """`variants`, `neighbours` and `overlap` are filled where `needs` names their artifact."""
+
+    overlap: OverlapIndex
+
+    def __init__(
+        self,
+        questions: TrainingQuestions,
+        needs: Collection[str],
+        vocabulary: Vocabulary,
+        tokenizer: Tokenizer,
+    ) -> None:
+        table = questions.table
+        self.size = len(table)
+        self.store = questions.store
+        self.vocabulary = vocabulary
+        self.images = pc.index_in(table["image_id"], table["image_id"].unique()).to_numpy()
+        if self.store:
+            self.images = self.store.rows(table["image_id"].to_pylist())
+        self.originals = table["rephrasing_of"].is_null().to_numpy().nonzero()[0]
+        self._read_targets(questions)
+
+        # A question's variants are its own wording, then the split's rephrasings, then ours.
+        given = questions.linked(read_questions, ["rephrasing_of"])
+        owners = [np.arange(self.size), given["rephrasing_of"].to_numpy()]
+        texts = [*table["question"].chunks, *given["question"].chunks]
+        if "rephrase" in needs:
+            made = questions.linked(read_rephrasings, ["question_id"])
+            owners.append(made["question_id"].to_numpy())
+            texts += made["rephrasing"].chunks
+        # Texts that the tokenizer cannot tell apart are one wording.
+        encoded = pa.chunked_array(texts).combine_chunks().dictionary_encode()
+        self.wordings = Wordings(encoded.dictionary.to_pylist(), tokenizer)
+        _, first, alike = np.unique(self.wordings.tokens, True, True, axis=0)
+        wording = first[alike.ravel()][encoded.indices.to_numpy()]
+        self.wording = wording[: self.size]
+        self.variants = Ragged(np.concatenate(owners), wording, self.size)
+
+        columns = ["question_id", "similar_question_id"]
+        pairs = [np.zeros(0, int)] * 2
+        if "similar" in needs:
+            similar = questions.linked(read_similar, columns)
+            pairs = [similar[name].to_numpy() for name in columns]
+        self.neighbours = Ragged(pairs[0], pairs[1], self.size)
+
+        if "overlap" in needs and self.store:
+            sizes = (self.store.max_regions, len(self.store.label_names))
+            self.overlap = read_overlap(questions.workspace, questions.splits, *sizes)
+            if not questions.usable.all():
+                arrays = (getattr(self.overlap, field.name) for field in fields(OverlapIndex))
+                self.overlap = OverlapIndex(*(each[questions.usable] for each in arrays))
+
+    def _read_targets(self, questions: TrainingQuestions) -> None:
+        owners, answers, scores = array("q"), array("q"), array("f")
+        for row, references in enumerate(questions.answers()):
+            targets = self.vocabulary.targets(references)
+            owners.extend([row] * len(targets))
+            answers.extend(targets)
+            scores.extend(targets.values())
+        if not answers:
+            raise VqarError("The vocabulary holds none of the training answers. Give another.")
+        self.answers = Ragged(np.array(owners), np.array(answers), self.size)
+        self._scores = Ragged(np.array(owners), np.array(scores), self.size)
+        # -1 where the vocabulary has none of a question's answers.
+        self.top_answer = self.answers.pick(np.arange(self.size), np.zeros(self.size))
+
+    def targets(self, questions: np.ndarray) -> np.ndarray:
+        targets = np.zeros((len(questions), len(self.vocabulary)), np.float32)
+        targets[self.answers.take(questions)] = self._scores.take(questions)[1]
+        return targets
+
+    def inputs(self, questions: np.ndarray, wordings: np.ndarray) -> Inputs:
+        return gather_inputs(self.wordings, wordings, self.store, self.images[questions])

@@ -1,0 +1,62 @@
+"""What a model reads: tokenised wordings and an image's regions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor
+
+from vqar_pipeline.artifacts.features import FeatureStore
+from vqar_pipeline.boxes import area
+
+
+@dataclass
+class Inputs:
+    tokens: Tensor  # (batch, tokens), padded to the batch's longest
+    token_mask: Tensor
+    features: Tensor  # (batch, regions, feature size)
+    boxes: Tensor  # (batch, regions, 5): corners and area, as shares of the image
+    region_mask: Tensor
+
+    def to(self, device: torch.device) -> "Inputs":
+        moved = Inputs(**{name: tensor.to(device) for name, tensor in vars(self).items()})
+        moved.features = moved.features.float()  # after the move: half as many bytes travel
+        return moved
+
+
+class Wordings:
+    """Texts as one array of tokens."""
+
+    def __init__(self, texts: Sequence[str], tokenizer: Tokenizer) -> None:
+        assert tokenizer.truncation
+        self.tokens = np.zeros((len(texts), tokenizer.truncation["max_length"]), np.int32)
+        self.lengths = np.zeros(len(texts), np.int32)
+        for start in range(0, len(texts), 8192):
+            encodings = tokenizer.encode_batch_fast(texts[start : start + 8192])
+            for row, encoding in enumerate(encodings, start):
+                self.lengths[row] = len(encoding)
+                self.tokens[row, : len(encoding)] = encoding.ids
+
+
+def gather_inputs(
+    wordings: Wordings, wording_rows: np.ndarray, store: FeatureStore | None, images: np.ndarray
+) -> Inputs:
+    """With no store, every image is one empty region."""
+    lengths = wordings.lengths[wording_rows]
+    tokens = wordings.tokens[wording_rows, : lengths.max()].astype(np.int64)
+    token_mask = np.arange(lengths.max()) < lengths[:, None]
+    if store is None:
+        features, boxes = (np.zeros((len(images), 1, size), np.float32) for size in (1, 5))
+        region_mask = np.zeros((len(images), 1), bool)
+    else:
+        features = store.read_features(images)
+        boxes = relative_boxes(store.boxes[images], store.image_sizes[images])
+        region_mask = np.arange(store.max_regions) < store.region_counts[images, None]
+    return Inputs(*map(torch.from_numpy, (tokens, token_mask, features, boxes, region_mask)))
+
+
+def relative_boxes(boxes: np.ndarray, image_sizes: np.ndarray) -> np.ndarray:
+    corners = boxes / np.tile(np.maximum(image_sizes, 1), 2)[:, None]
+    return np.concatenate([corners, area(corners)[..., None]], axis=-1).astype(np.float32)

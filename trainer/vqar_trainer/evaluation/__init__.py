@@ -1,0 +1,1 @@
+"""Answering questions with a run, and scoring any model's answers."""

@@ -1,0 +1,23 @@
+"""The training methods. Subclass `Method` for your own."""
+
+from vqar_trainer.methods.adversarial import Adversarial
+from vqar_trainer.methods.base import Method, MethodSettings
+from vqar_trainer.methods.conclat import Conclat
+from vqar_trainer.methods.consistency import Consistency
+from vqar_trainer.methods.mixup import Mixup
+from vqar_trainer.methods.replacement import Replacement
+from vqar_trainer.methods.self_critical import SelfCritical
+from vqar_trainer.methods.villa import Villa
+from vqar_trainer.step import Step
+
+BUILT_IN: dict[str, type[Method]] = {
+    "adversarial": Adversarial,
+    "conclat": Conclat,
+    "consistency": Consistency,
+    "mixup": Mixup,
+    "replacement": Replacement,
+    "self-critical": SelfCritical,
+    "villa": Villa,
+}
+
+__all__ = ["BUILT_IN", "Method", "MethodSettings", "Step"]

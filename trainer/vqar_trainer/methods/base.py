@@ -1,0 +1,52 @@
+"""A training method may edit the batch, and returns named losses."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor, nn
+
+from vqar_pipeline.config import Config
+from vqar_trainer.data.corpus import Corpus
+from vqar_trainer.models import VqaModel
+from vqar_trainer.step import Step
+
+
+class MethodSettings(Config):
+    # The class, as a built-in name or `module:Class`, where the recipe's key is another name.
+    use: str | None = None
+
+
+class Method(nn.Module):
+    """Every method's `edit_features` runs first, then every `edit_latents`, then every `losses`."""
+
+    Settings: ClassVar[type[MethodSettings]] = MethodSettings
+    # For the method's own parameters. None is the run's rate.
+    learning_rate: float | None = None
+
+    def __init__(self, name: str, settings: Any, model: VqaModel, corpus: Corpus) -> None:
+        super().__init__()
+        self.name, self.settings, self.corpus = name, settings, corpus
+
+    @classmethod
+    def needs(cls, settings: Any) -> set[str]:
+        """The artifacts it reads, of `rephrase`, `similar` and `overlap`."""
+        return set()
+
+    @classmethod
+    def batches(cls, settings: Any) -> set[str] | None:
+        """The kinds of batches it can work on. None is any."""
+        return None
+
+    def edit_features(self, step: Step) -> None:
+        """Change `step.inputs`."""
+
+    def edit_latents(self, step: Step) -> None:
+        """Change `step.question`, `step.regions`, their masks, or `step.targets`."""
+
+    def losses(self, step: Step) -> dict[str, Tensor]:
+        """Weighted terms to add. Every process must return the same names on a step."""
+        return {}
+
+    def touched(self, step: Step, rows: Tensor | np.ndarray | None = None) -> None:
+        """Record which rows the method acted on; by default, all."""
+        step.measure(f"touched/{self.name}", np.ones(len(step.rows)) if rows is None else rows)

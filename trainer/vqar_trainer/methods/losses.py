@@ -1,0 +1,23 @@
+"""Terms that several methods share. Each gives one value for each row."""
+
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def answer_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    return F.binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(-1)
+
+
+def kl(logits: Tensor, other: Tensor) -> Tensor:
+    """KL(softmax logits || softmax other), with gradients through both."""
+    log_p = logits.log_softmax(-1)
+    return (log_p.exp() * (log_p - other.log_softmax(-1))).sum(-1)
+
+
+def symmetric_kl(logits: Tensor, other: Tensor) -> Tensor:
+    return kl(logits, other) + kl(other, logits)
+
+
+def norms(values: Tensor) -> Tensor:
+    """Each row's Frobenius norm, shaped (batch, 1, 1)."""
+    return values.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)

@@ -1,0 +1,66 @@
+"""Mixup replacement: some regions get the features of a similar question's image."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from vqar_pipeline.artifacts.overlap import DEFAULT_MAX_OVERLAP
+from vqar_trainer.data.corpus import Corpus
+from vqar_trainer.methods.base import Method, MethodSettings
+from vqar_trainer.models import VqaModel
+from vqar_trainer.step import Step
+
+
+class ReplacementSettings(MethodSettings):
+    regions: Literal["background", "random"] = "background"
+    # The chance that each eligible region is replaced.
+    share: float = Field(0.5, ge=0, le=1)
+    max_overlap: float = Field(DEFAULT_MAX_OVERLAP, ge=0, le=1)
+
+
+class Replacement(Method):
+    Settings: ClassVar[type[MethodSettings]] = ReplacementSettings
+
+    @classmethod
+    def needs(cls, settings: ReplacementSettings) -> set[str]:
+        return {"features", "similar"} | (
+            {"overlap"} if settings.regions == "background" else set()
+        )
+
+    def __init__(
+        self, name: str, settings: ReplacementSettings, model: VqaModel, corpus: Corpus
+    ) -> None:
+        super().__init__(name, settings, model, corpus)
+        assert corpus.store
+        self.store = store = corpus.store
+        if settings.regions == "background":
+            self.eligible = corpus.overlap.replaceable(settings.max_overlap)
+        else:
+            self.eligible = np.arange(store.max_regions) < store.region_counts[corpus.images, None]
+
+    def donors(self, step: Step) -> np.ndarray:
+        """A question on another image: a partner in the group, else a mined neighbour, else -1."""
+        questions, images = step.rows.questions, self.corpus.images
+        partners = questions[step.partners(f"{self.name}/partner")]
+        mined = self.corpus.neighbours.pick(questions, step.draw(f"{self.name}/donor", "random"))
+        return np.where(images[partners] != images[questions], partners, mined)
+
+    def edit_features(self, step: Step) -> None:
+        questions, donors = step.rows.questions, self.donors(step)
+        donor_images = self.corpus.images[donors]
+        offered = self.eligible[donors] & (donors >= 0)[:, None]
+        if self.settings.regions == "background":
+            offered &= ~self.corpus.overlap.names(questions, self.store.labels[donor_images])
+        chance, order = step.draw(self.name, "random", shape=(2, offered.shape[1])).swapaxes(0, 1)
+        replaced = self.eligible[questions] & (chance < self.settings.share)
+        replaced &= offered.any(axis=1, keepdims=True)
+        self.touched(step, replaced.any(axis=1))
+
+        # Deal out the donor's regions in random order, starting again if they run out.
+        deck = np.argsort(np.where(offered, order, np.inf), axis=1)
+        rows, regions = replaced.nonzero()
+        turn = (replaced.cumsum(axis=1) - 1)[rows, regions] % offered.sum(axis=1)[rows]
+        images, image_of_row = np.unique(donor_images[rows], return_inverse=True)
+        given = self.store.read_features(images)[image_of_row, deck[rows, turn]]
+        step.inputs.features[step.tensor(rows), step.tensor(regions)] = step.tensor(given).float()

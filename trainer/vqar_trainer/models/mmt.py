@@ -1,0 +1,158 @@
+"""The multimodal transformer of ConClaT and of the adversarial and mixup paper."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar, Self
+
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+
+from vqar_pipeline.config import NameOrFolder
+from vqar_pipeline.errors import VqarError
+from vqar_trainer.models.base import ModelSettings, Sizes, VqaModel, answer_layer, masked_mean
+from vqar_trainer.models.layers import BERT_EPSILON, TransformerLayer
+
+
+class MmtSettings(ModelSettings):
+    text_encoder: NameOrFolder = "google-bert/bert-base-uncased"
+    text_layers: int = Field(3, ge=0)
+    train_word_embeddings: bool = True
+    joint_layers: int = Field(6, ge=1)
+    width: int = Field(768, ge=1)
+    heads: int = Field(12, ge=1)
+    hidden: int = Field(3072, ge=1)
+    max_regions: int = Field(100, ge=1)
+    dropout: float = Field(0.1, ge=0, lt=1)
+    attention_dropout: float = Field(0.1, ge=0, lt=1)
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError("`width` must be a multiple of `heads`")
+        return self
+
+
+class TextEncoder(nn.Module):
+    """The first layers of a BERT."""
+
+    def __init__(self, settings: MmtSettings, sizes: Sizes) -> None:
+        super().__init__()
+        width = sizes.text_width
+        self.words = nn.Embedding(sizes.tokens, width)
+        self.words.requires_grad_(settings.train_word_embeddings)
+        self.positions = nn.Parameter(torch.zeros(settings.max_tokens, width))
+        self.norm = nn.LayerNorm(width, BERT_EPSILON)
+        self.dropout = nn.Dropout(settings.dropout)
+        dropouts = (settings.dropout, settings.attention_dropout)
+        self.layers: Any = nn.ModuleList(
+            TransformerLayer(width, sizes.text_heads, sizes.text_hidden, *dropouts)
+            for _ in range(settings.text_layers)
+        )
+
+    @torch.no_grad()
+    def load_bert(self, bert: Any) -> None:
+        if len(self.layers) > len(bert.encoder.layer):
+            raise VqarError(f"`text_layers` can be at most {len(bert.encoder.layer)} here.")
+        source = bert.embeddings
+        self.words.load_state_dict(source.word_embeddings.state_dict())
+        # A question is one segment, so that segment's embedding is folded into the positions.
+        positions = source.position_embeddings.weight[: len(self.positions)]
+        self.positions.copy_(positions + source.token_type_embeddings.weight[0])
+        self.norm.load_state_dict(source.LayerNorm.state_dict())
+        for ours, theirs in zip(self.layers, bert.encoder.layer, strict=False):
+            ours.load_bert(theirs)
+
+    def forward(self, words: Tensor, mask: Tensor) -> Tensor:
+        states = self.dropout(self.norm(words + self.positions[: words.shape[1]]))
+        for layer in self.layers:
+            states = layer(states, mask)
+        return states
+
+
+class Mmt(VqaModel):
+    Settings: ClassVar[type[ModelSettings]] = MmtSettings
+
+    def __init__(self, settings: MmtSettings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        width = settings.width
+        self.latent_size, self.joint_size = sizes.text_width, width
+        self.max_regions = settings.max_regions
+        self.text = TextEncoder(settings, sizes)
+        self.text_to_joint: nn.Module = nn.Identity()
+        if sizes.text_width != width:
+            self.text_to_joint = nn.Sequential(
+                nn.Linear(sizes.text_width, width), nn.LayerNorm(width)
+            )
+        # Projected before the norm, which would otherwise zero the self-critical sensitivities.
+        self.appearance = nn.Sequential(nn.Linear(sizes.feature_size, width), nn.LayerNorm(width))
+        self.location = nn.Sequential(nn.Linear(5, width), nn.LayerNorm(width))
+        self.dropout = nn.Dropout(settings.dropout)
+        dropouts = (settings.dropout, settings.attention_dropout)
+        self.joint_layers = nn.ModuleList(
+            TransformerLayer(width, settings.heads, settings.hidden, *dropouts)
+            for _ in range(settings.joint_layers)
+        )
+        self.text_pooler = nn.Sequential(nn.Linear(width, width), nn.ReLU())
+        self.image_pooler = nn.Sequential(nn.Linear(width, width), nn.ReLU())
+        self.classifier = nn.Sequential(
+            nn.Linear(width, 2 * width),
+            nn.GELU(),
+            nn.LayerNorm(2 * width),
+            answer_layer(2 * width, sizes.answers),
+        )
+
+    def load_pretrained(self, bert: Any) -> None:
+        self.text.load_bert(bert)
+
+    def pretrained_parameters(self) -> Iterable[nn.Parameter]:
+        return self.text.parameters()
+
+    def embed_words(self, tokens: Tensor) -> Tensor:
+        return self.text.words(tokens)
+
+    def encode_question(self, words: Tensor, mask: Tensor) -> Tensor:
+        return self.text(words, mask)
+
+    def encode_regions(
+        self, features: Tensor, boxes: Tensor, mask: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        features, boxes, mask = (each[:, : self.max_regions] for each in (features, boxes, mask))
+        # The first region is the whole image: the mean of the others, as they are after any edit.
+        features = torch.cat([masked_mean(features, mask)[:, None], features], 1)
+        whole = boxes.new_tensor([0, 0, 1, 1, 1]).expand(len(boxes), 1, 5)
+        regions = self.appearance(features) + self.location(torch.cat([whole, boxes], 1))
+        return self.dropout(regions), torch.cat([mask.new_ones(len(mask), 1), mask], 1)
+
+    def fuse(
+        self, question: Tensor, token_mask: Tensor, regions: Tensor, region_mask: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        states = torch.cat([self.text_to_joint(question), regions], 1)
+        mask = torch.cat([token_mask, region_mask], 1)
+        *layers, last = self.joint_layers
+        for layer in layers:
+            states = layer(states, mask)
+        # Only the first text token and the first image token are read.
+        firsts = torch.stack([states[:, 0], states[:, question.shape[1]]], 1)
+        text, image = last(states, mask, firsts).unbind(1)
+        joint = self.text_pooler(text) * self.image_pooler(image)
+        return self.classifier(self.dropout(joint)), joint
+
+
+class MmtSmallSettings(MmtSettings):
+    text_encoder: NameOrFolder = "sentence-transformers/all-MiniLM-L6-v2"
+    # On a CPU, updating the table would take as long as the rest of a step.
+    train_word_embeddings: bool = False
+    joint_layers: int = Field(2, ge=1)
+    width: int = Field(256, ge=1)
+    heads: int = Field(4, ge=1)
+    hidden: int = Field(512, ge=1)
+    attention_dropout: float = Field(0.0, ge=0, lt=1)
+
+
+class MmtSmall(Mmt):
+    Settings: ClassVar[type[ModelSettings]] = MmtSmallSettings
+    training_defaults: ClassVar[dict[str, Any]] = {
+        "batch_size": 64,
+        "learning_rate": 5e-4,
+        "epochs": 6,
+    }

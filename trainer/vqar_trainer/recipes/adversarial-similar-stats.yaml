@@ -1,0 +1,4 @@
+description: "Row 5: Network 2 and KL_lv on similar questions."
+batches: similar
+methods:
+  adversarial: {generator: group}

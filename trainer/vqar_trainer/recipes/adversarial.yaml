@@ -1,0 +1,4 @@
+description: "Row 1: an unconditioned generator, without KL_lv."
+batches: rephrase
+methods:
+  adversarial: {generator: unconditioned, variation_weight: 0}

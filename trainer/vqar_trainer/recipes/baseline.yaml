@@ -1,0 +1,2 @@
+description: "Plain training."
+batches: random

@@ -1,0 +1,3 @@
+description: "Plain training with the image hidden: what the question alone gives."
+batches: random
+blind: true

@@ -1,0 +1,4 @@
+description: "Contrast and classify, the paper's baseline."
+batches: contrastive
+methods:
+  conclat: {}

@@ -1,0 +1,2 @@
+description: "Plain training, with back-translations as extra samples."
+batches: rephrase

@@ -1,0 +1,4 @@
+description: "Gradient-ascent perturbation of the word embeddings."
+batches: random
+methods:
+  villa: {}

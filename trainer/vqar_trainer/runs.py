@@ -1,0 +1,131 @@
+"""`runs/<name>/`: a run's settings, weights, vocabulary, logs and scores.
+
+Listing runs must be quick, so torch is imported only by the methods that touch weights.
+"""
+
+import json
+import shutil
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import yaml
+from safetensors import SafetensorError, safe_open
+
+from vqar_pipeline.artifacts.stamp import (
+    Stamp,
+    read_stamp,
+    read_table,
+    reading,
+    write_stamp,
+    write_table,
+)
+from vqar_pipeline.config import parse
+from vqar_pipeline.errors import MissingError
+from vqar_pipeline.files import atomic, file_digest, read_json, write_json, write_text
+from vqar_pipeline.workspace import Workspace
+from vqar_trainer.config import TrainConfig
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from torch import Tensor
+
+    from vqar_trainer.checkpoint import Checkpoint
+
+
+class Run:
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        self.workspace, self.name = workspace, name
+        self.path = workspace.run(name)
+        self.record = self.path / "run.json"
+        self.weights = self.path / "model.safetensors"
+        # Weights, optimiser and journal in one file, so that they are always of the same step.
+        self.state = self.path / "state.safetensors"
+        self.tensorboard = self.path / "tensorboard"
+
+    def stamp(self) -> Stamp:
+        if not self.record.exists():
+            others = [name for name in self.workspace.runs() if name != self.name]
+            known = f" It has: {', '.join(others)}." if others else ""
+            raise MissingError(
+                f"{self.workspace.root} has no run named {self.name}.{known} "
+                f"Run `vqar train --recipe RECIPE --name {self.name}`."
+            )
+        return read_stamp(self.record)
+
+    def finished_stamp(self) -> Stamp:
+        if not (stamp := self.stamp()).fingerprint:
+            raise MissingError(f"The run {self.name} is unfinished. {self.how_to_resume}")
+        return stamp
+
+    def finished_config(self) -> TrainConfig:
+        return parse(TrainConfig, self.finished_stamp().settings, str(self.record))
+
+    @property
+    def how_to_resume(self) -> str:
+        return f"Resume it with `vqar train --name {self.name}`."
+
+    def start(self, stamp: Stamp, checkpoint: "Checkpoint", trained_on: pa.Table) -> None:
+        """Replace whatever is here with a run at step 0."""
+        self.record.unlink(missing_ok=True)
+        for file in (self.weights, self.state, self.path / "metrics.json"):
+            file.unlink(missing_ok=True)
+        for folder in ("tensorboard", "scores", "predictions"):
+            shutil.rmtree(self.path / folder, ignore_errors=True)
+        write_text(self.path / "config.yaml", yaml.safe_dump(stamp.settings, sort_keys=False))
+        write_text(self.path / "tokenizer.json", checkpoint.tokenizer.to_str())
+        write_json(self.path / "vocabulary.json", checkpoint.vocabulary.answers)
+        write_json(self.path / "sizes.json", checkpoint.sizes.plain())
+        write_table(self.path / "trained_on.parquet", trained_on, Stamp())
+        write_stamp(self.record, stamp)
+
+    def finish(self, stamp: Stamp) -> Stamp:
+        stamp = stamp.with_(fingerprint=file_digest(self.weights))
+        write_stamp(self.record, stamp)
+        self.state.unlink(missing_ok=True)
+        return stamp
+
+    def trained_on(self) -> pa.Table:
+        """The `image_id` and `question` of every training question."""
+        return read_table(self.path / "trained_on.parquet")
+
+    def checkpoint(self, config: TrainConfig, with_weights: bool = True) -> "Checkpoint":
+        from tokenizers import Tokenizer
+
+        from vqar_trainer.checkpoint import Checkpoint, build_model
+        from vqar_trainer.data.vocabulary import Vocabulary
+        from vqar_trainer.models import Sizes
+
+        sizes = parse(Sizes, read_json(self.path / "sizes.json"), str(self.path / "sizes.json"))
+        model = build_model(config, sizes)
+        if with_weights:
+            with reading(self.weights, RuntimeError):
+                model.load_state_dict(read_tensors(self.weights)[0])
+        with reading(self.path / "tokenizer.json", Exception):  # the library raises no finer kind
+            tokenizer = Tokenizer.from_file(str(self.path / "tokenizer.json"))
+        vocabulary = Vocabulary(read_json(self.path / "vocabulary.json"))
+        return Checkpoint(model, sizes, tokenizer, vocabulary)
+
+    def write_metrics(self, metrics: dict[str, Any]) -> None:
+        write_json(self.path / "metrics.json", metrics)
+
+    def write_scores(
+        self, split: str, scores: dict[str, Any], predictions: list[dict[str, Any]]
+    ) -> None:
+        write_json(self.path / "predictions" / f"{split}.json", predictions)
+        write_json(self.path / "scores" / f"{split}.json", scores)
+
+
+def write_tensors(path: "Path", tensors: dict[str, "Tensor"], notes: dict[str, Any]) -> None:
+    from safetensors.torch import save_file
+
+    # Copies, since safetensors refuses tensors that share memory, as tied weights do.
+    copies = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+    with atomic(path) as partial:
+        save_file(copies, partial, {"vqar": json.dumps(notes)})
+
+
+def read_tensors(path: "Path") -> tuple[dict[str, "Tensor"], dict[str, Any]]:
+    with reading(path, SafetensorError), safe_open(path, "pt") as file:
+        names = file.keys()
+        return {name: file.get_tensor(name) for name in names}, json.loads(file.metadata()["vqar"])

@@ -1,0 +1,87 @@
+"""One process's share of one pass of a training step: all that a method reads and edits."""
+
+import zlib
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vqar_trainer.data.inputs import Inputs
+from vqar_trainer.data.samplers import Rows
+from vqar_trainer.models import VqaModel
+from vqar_trainer.processes import Processes
+
+
+@dataclass
+class Step:
+    model: VqaModel
+    processes: Processes
+    seed: int
+    number: int  # counted from 0
+    total_steps: int
+
+    whole: Rows  # of the update, over every process and accumulated pass
+    peers: Rows  # of this pass, over every process
+    rows: Rows  # of this pass, in this process
+
+    inputs: Inputs
+    targets: Tensor  # (batch, answers)
+    # Whether the plain answer loss applies.
+    classify: bool = True
+    # Figures to log that are not losses, each as this process's share of a mean.
+    measures: dict[str, Tensor] = field(default_factory=dict)
+
+    # Set before `edit_latents`, which may replace them.
+    question: Tensor = field(init=False)  # (batch, tokens, latent size), zero on padding
+    token_mask: Tensor = field(init=False)
+    regions: Tensor = field(init=False)
+    region_mask: Tensor = field(init=False)
+    # Set before `losses`.
+    logits: Tensor = field(init=False)  # float32
+    joint: Tensor = field(init=False)
+
+    def logits_for(self, question: Tensor, token_mask: Tensor | None = None) -> Tensor:
+        """The answers to other latents, on this step's regions."""
+        mask = self.token_mask if token_mask is None else token_mask
+        return self.model.fuse(question, mask, self.regions, self.region_mask)[0].float()
+
+    def mean(self, per_row: Tensor) -> Tensor:
+        """This share of the mean over the update's rows. Shares add up to the mean."""
+        return per_row.sum() / len(self.whole)
+
+    def measure(self, name: str, per_row: Tensor | np.ndarray) -> None:
+        self.measures[name] = self.mean(self.tensor(per_row).detach().float())
+
+    def tensor(self, values: Tensor | np.ndarray) -> Tensor:
+        return torch.as_tensor(values, device=self.targets.device)
+
+    def draw(self, key: str, distribution: str, *args: float, shape: tuple = ()) -> np.ndarray:
+        """(batch, *shape) from a NumPy distribution, the same however the update is divided."""
+        rng = np.random.default_rng([self.seed, 2, self.number, zlib.crc32(key.encode())])
+        values = getattr(rng, distribution)(*args, size=(len(self.whole), *shape))
+        return values[self.rows.offset : self.rows.offset + len(self.rows)]
+
+    def partners(self, key: str) -> np.ndarray:
+        """A permutation within each group. Only a row that is alone is its own partner."""
+        order = np.lexsort((self.draw(key, "random"), self.rows.groups))
+        following = np.arange(1, len(order) + 1)
+        following[self.rows.bounds[1:] - 1] = self.rows.bounds[:-1]
+        partners = np.empty_like(order)
+        partners[order] = order[following]
+        return partners
+
+    def gather(self, values: Tensor) -> Tensor:
+        """The rows of `peers`. Gradients reach this process's rows only."""
+        start = self.rows.offset - self.peers.offset
+        end = start + len(values)
+        everyone = values.new_zeros(len(self.peers), *values.shape[1:])
+        everyone[start:end] = values.detach()
+        everyone = self.processes.sum(everyone)
+        return torch.cat([everyone[:start], values, everyone[end:]])
+
+    def shared(self, loss: Tensor) -> Tensor:
+        """This share of a loss that every process computed alike from gathered rows."""
+        loss = loss * len(self.peers) / len(self.whole)
+        # Each process holds a different part of the gradient, but the whole value.
+        return loss - loss.detach() * (1 - 1 / self.processes.count)

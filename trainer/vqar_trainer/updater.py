@@ -1,0 +1,110 @@
+"""One update of the weights, over accumulated passes and processes."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vqar_pipeline.device import best_dtype
+from vqar_pipeline.errors import VqarError
+from vqar_trainer.config import TrainConfig
+from vqar_trainer.data.samplers import Rows, Sampler
+from vqar_trainer.objective import Objective
+from vqar_trainer.optimiser import Optimiser
+from vqar_trainer.processes import Processes
+from vqar_trainer.step import Step
+
+
+class Updater:
+    def __init__(
+        self, objective: Objective, sampler: Sampler, config: TrainConfig, processes: Processes
+    ) -> None:
+        self.sampler, self.config, self.processes = sampler, config, processes
+        self.total_steps = config.steps or math.ceil(config.epochs * sampler.steps_per_epoch)
+        self.dtype = best_dtype(processes.device, config.precision)
+        self.objective = objective.to(processes.device).train()
+        self.optimiser = Optimiser(objective, config, self.total_steps)
+        self._replicated = processes.replicate(objective)
+
+    def steps(self, start: int = 0) -> Iterator[list[Step]]:
+        """The passes of each update from `start` on, read one update ahead of their use."""
+        batches = islice(enumerate(self.sampler), start, self.total_steps)
+        with ThreadPoolExecutor(1) as reader:
+            ahead = None
+            for number, rows in batches:
+                ready, ahead = ahead, reader.submit(self._passes, number, rows)
+                if ready:
+                    yield ready.result()
+            if ahead:
+                yield ahead.result()
+
+    def _passes(self, number: int, whole: Rows) -> list[Step]:
+        config, processes, corpus = self.config, self.processes, self.sampler.corpus
+        if len(whole.group_sizes) < config.accumulate * processes.count:
+            raise VqarError(
+                f"A batch has {len(whole.group_sizes)} groups, too few for {processes.count} "
+                f"processes of {config.accumulate} passes each. Lower `accumulate`."
+            )
+        passes = []
+        for index in range(config.accumulate):
+            peers = whole.part(index, config.accumulate)
+            rows = peers.part(processes.rank, processes.count)
+            inputs = corpus.inputs(rows.questions, rows.wordings)
+            targets = torch.from_numpy(corpus.targets(rows.questions))
+            place = (config.seed, number, self.total_steps, whole, peers, rows)
+            passes.append(Step(self.objective.model, processes, *place, inputs, targets))
+        return passes
+
+    def gradients(self, passes: list[Step]) -> dict[str, float]:
+        """Accumulate the update's gradients. Returns its losses, as `loss/...`, and measures."""
+        processes, device = self.processes, self.processes.device
+        # Dropout too depends on the step alone, so resuming needs no generator state.
+        entropy = [self.config.seed, 3, passes[0].number, processes.rank]
+        torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+        shares: defaultdict[str, list[Tensor]] = defaultdict(list)
+        while passes:
+            step = passes.pop(0)  # lets go of each pass's activations in turn
+            step.inputs, step.targets = step.inputs.to(device), step.targets.to(device)
+            with processes.syncing(self._replicated, sync=not passes):
+                with torch.autocast(device.type, torch.bfloat16, self.dtype == torch.bfloat16):
+                    losses = self._replicated(step)
+                # Each loss is already this process's share, and the replicas average.
+                (torch.stack(list(losses.values())).sum() * processes.count).backward()
+            for name, value in (
+                {f"loss/{k}": v for k, v in losses.items()} | step.measures
+            ).items():
+                shares[name].append(value.detach().float())
+        totals = processes.sum(torch.stack([torch.stack(each).sum() for each in shares.values()]))
+        return dict(zip(shares, totals.tolist(), strict=True))
+
+    def update(self, passes: list[Step]) -> dict[str, float]:
+        number = passes[0].number
+        figures = self.gradients(passes)
+        checked = {name: value for name, value in figures.items() if name.startswith("loss/")}
+        norms = self.optimiser.clip()
+        checked |= {f"the gradient of {owner}": norm.item() for owner, norm in norms.items()}
+        for name, value in checked.items():
+            if not math.isfinite(value):
+                raise VqarError(
+                    f"Training stopped before update {number + 1}: {name} is {value}. "
+                    "Lower `learning_rate` or that term's weight, or set `precision` to float32."
+                )
+        self.optimiser.update(number)
+        return figures
+
+    def tensors(self) -> dict[str, Tensor]:
+        parts = {"weights": self.objective.state_dict(), "optimiser": self.optimiser.tensors()}
+        return {f"{part}/{name}": value for part in parts for name, value in parts[part].items()}
+
+    def load(self, tensors: dict[str, Tensor]) -> None:
+        parts: dict[str, dict[str, Tensor]] = {"weights": {}, "optimiser": {}}
+        for key, value in tensors.items():
+            part, name = key.split("/", 1)
+            parts[part][name] = value
+        self.objective.load_state_dict(parts["weights"])
+        self.optimiser.load(parts["optimiser"])
