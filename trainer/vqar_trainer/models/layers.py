@@ -1,7 +1,9 @@
-"""BERT's transformer layer."""
+"""BERT's transformer layer, and dropout."""
 
 from typing import Any
 
+import numpy as np
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -18,19 +20,31 @@ BERT_NAMES = {
 }
 
 
+class Dropout(nn.Dropout):
+    """torch draws masks slowly on a CPU, so there they come from NumPy, seeded by torch."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not (self.training and self.p and values.is_cpu):
+            return super().forward(values)
+        source = np.random.SFC64(int(torch.randint(2**62, ())))
+        draws = source.random_raw(-(-values.numel() // 4)).view(np.uint16)[: values.numel()]
+        kept = torch.from_numpy((draws >= round(self.p * 2**16)).view(np.uint8))
+        return values * kept.view(values.shape).to(values.dtype) / (1 - self.p)
+
+
 class TransformerLayer(nn.Module):
     def __init__(
         self, width: int, heads: int, hidden: int, dropout: float, attention_dropout: float
     ) -> None:
         super().__init__()
-        self.heads, self.attention_dropout = heads, attention_dropout
+        self.heads = heads
         self.query, self.key, self.value, self.attended = (
             nn.Linear(width, width) for _ in range(4)
         )
         self.attended_norm = nn.LayerNorm(width, BERT_EPSILON)
         self.expand, self.contract = nn.Linear(width, hidden), nn.Linear(hidden, width)
         self.output_norm = nn.LayerNorm(width, BERT_EPSILON)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout, self.attention_dropout = Dropout(dropout), Dropout(attention_dropout)
 
     def load_bert(self, layer: Any) -> None:
         for ours, theirs in BERT_NAMES.items():
@@ -43,9 +57,15 @@ class TransformerLayer(nn.Module):
             projected.unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for projected in (self.query(wanted), self.key(states), self.value(states))
         )
-        attended = F.scaled_dot_product_attention(
-            query, key, value, mask[:, None, None], self.attention_dropout * self.training
-        )
+        attended = self._attend(query, key, value, mask[:, None, None])
         attended = self.attended(attended.transpose(1, 2).flatten(2))
         wanted = self.attended_norm(wanted + self.dropout(attended))
         return self.output_norm(wanted + self.dropout(self.contract(F.gelu(self.expand(wanted)))))
+
+    def _attend(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
+        if not query.is_cpu:
+            dropout = self.attention_dropout.p * self.training
+            return F.scaled_dot_product_attention(query, key, value, mask, dropout)
+        # At these lengths the CPU's fused kernel takes up to eight times as long in bfloat16.
+        scores = (query * query.shape[-1] ** -0.5) @ key.mT
+        return self.attention_dropout(scores.masked_fill(~mask, -torch.inf).softmax(-1)) @ value

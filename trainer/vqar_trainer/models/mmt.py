@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from vqar_pipeline.config import NameOrFolder
 from vqar_pipeline.errors import VqarError
 from vqar_trainer.models.base import ModelSettings, Sizes, VqaModel, answer_layer, masked_mean
-from vqar_trainer.models.layers import BERT_EPSILON, TransformerLayer
+from vqar_trainer.models.layers import BERT_EPSILON, Dropout, TransformerLayer
 
 
 class MmtSettings(ModelSettings):
@@ -42,7 +42,7 @@ class TextEncoder(nn.Module):
         self.words.requires_grad_(settings.train_word_embeddings)
         self.positions = nn.Parameter(torch.zeros(settings.max_tokens, width))
         self.norm = nn.LayerNorm(width, BERT_EPSILON)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
         dropouts = (settings.dropout, settings.attention_dropout)
         self.layers: Any = nn.ModuleList(
             TransformerLayer(width, sizes.text_heads, sizes.text_hidden, *dropouts)
@@ -86,7 +86,7 @@ class Mmt(VqaModel):
         # Projected before the norm, which would otherwise zero the self-critical sensitivities.
         self.appearance = nn.Sequential(nn.Linear(sizes.feature_size, width), nn.LayerNorm(width))
         self.location = nn.Sequential(nn.Linear(5, width), nn.LayerNorm(width))
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
         dropouts = (settings.dropout, settings.attention_dropout)
         self.joint_layers = nn.ModuleList(
             TransformerLayer(width, settings.heads, settings.hidden, *dropouts)

@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from vqar_trainer.models.base import ModelSettings, Sizes, VqaModel, answer_layer
+from vqar_trainer.models.layers import Dropout
 
 
 class UpDnSettings(ModelSettings):
@@ -35,7 +36,7 @@ class UpDn(VqaModel):
         self.attend_regions, self.attend_question = dense(width), dense(width)
         self.attention = nn.Linear(width, 1)
         self.question_out, self.image_out = dense(width), dense(width)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
         self.classifier = nn.Sequential(
             dense(width, 2 * width), self.dropout, answer_layer(2 * width, sizes.answers)
         )

@@ -1,0 +1,52 @@
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests import toy
+from vqar_pipeline.workspace import Workspace
+
+
+def pytest_collection_modifyitems(items):
+    if not torch.cuda.is_available():
+        for item in items:
+            if item.get_closest_marker("gpu"):
+                item.add_marker(pytest.mark.skip(reason="no CUDA device"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VQAR_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("VQAR_WORKSPACE", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the reference data is not beside the checkout, in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def bert(tmp_path_factory):
+    return toy.tiny_bert(tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture(scope="session")
+def prepared(tmp_path_factory, bert):
+    """A toy workspace with every artifact. Tests must not write to it."""
+    return toy.build(tmp_path_factory.mktemp("toy"), bert)
+
+
+@pytest.fixture
+def workspace(prepared, tmp_path):
+    return Workspace(shutil.copytree(prepared.root, tmp_path / "workspace"))
+
+
+@pytest.fixture
+def empty(tmp_path):
+    return Workspace(tmp_path / "workspace")

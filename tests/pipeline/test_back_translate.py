@@ -1,0 +1,143 @@
+import pyarrow.parquet as pq
+import pytest
+import torch
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+from tests import toy
+from tests.pipeline.conftest import SENTENCES
+from vqar_pipeline.artifacts.freshness import Freshness
+from vqar_pipeline.errors import MissingError, StaleError, VqarError
+from vqar_pipeline.language.pivots import SETS, resolve_pivots
+from vqar_pipeline.language.translator import Translator
+from vqar_pipeline.stages import back_translate as stage
+from vqar_pipeline.stages.back_translate import TranslateConfig, back_translate
+from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
+
+ENGLISH = [english for english, _, _ in SENTENCES]
+
+
+def generate(name, texts, beams):
+    tokenizer, model = (
+        AutoTokenizer.from_pretrained(name),
+        AutoModelForSeq2SeqLM.from_pretrained(name),
+    )
+    inputs = tokenizer(texts, padding=True, return_tensors="pt")
+    output = model.generate(**inputs, num_beams=beams, max_new_tokens=40, do_sample=False)
+    return tokenizer.batch_decode(output, skip_special_tokens=True)
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+def test_marian_text_equals_transformers(marian, beams):
+    name = str(marian / "out")
+    ours = Translator(name, "float32").translate(ENGLISH, ">>bb<< ", beams)
+    assert [found[0] for found in ours] == generate(name, [f">>bb<< {t}" for t in ENGLISH], beams)
+    assert [found[0] for found in ours] == [foreign for _, foreign, _ in SENTENCES]
+
+
+def test_t5_text_equals_transformers():
+    name, prompt = "google-t5/t5-small", "translate English to German: "
+    threads = torch.get_num_threads()
+    ours = Translator(name, "float32").translate(ENGLISH[::3], prompt)
+    assert [found[0] for found in ours] == generate(name, [prompt + t for t in ENGLISH[::3]], 1)
+    assert torch.get_num_threads() == threads
+
+
+@pytest.mark.gpu
+def test_translation_runs_on_the_gpu(marian):
+    translator = Translator(str(marian / "out"))
+    assert translator.device == "cuda"
+    assert translator.translate(ENGLISH[:1], ">>aa<< ") == [[SENTENCES[0][1]]]
+
+
+@pytest.mark.parametrize(
+    ("model", "prompt"), [("out", ">>zz<< "), ("out", ""), ("back", ">>aa<< ")]
+)
+def test_a_wrong_language_tag_is_refused(marian, model, prompt):
+    with pytest.raises(VqarError, match="but its prompt is"):
+        Translator(str(marian / model)).translate(ENGLISH, prompt)
+
+
+def add_questions(workspace, texts):
+    rows = [
+        {"question_id": n, "image_id": n, "question": text, "answers": ["a"]}
+        for n, text in enumerate(texts)
+    ]
+    toy.add_split(workspace, "train", rows)
+
+
+@pytest.fixture
+def config(marian, bert):
+    pivots = str(marian / "pivots.yaml")
+    return TranslateConfig(pivots=pivots, beams=1, encoder=bert, threshold=-1, per_question=1)
+
+
+def rows(workspace):
+    return [
+        tuple(row.values()) for row in pq.read_table(workspace.translations("train")).to_pylist()
+    ]
+
+
+def test_round_trips_stop_early_and_top_up(empty, config, bert):
+    add_questions(empty, ENGLISH * 2)
+    back_translate(empty, "train", config)
+    first = [(english, "aa", back) for english, _, back in SENTENCES]
+    second = [(english, "bb", back) for english, _, back in SENTENCES]
+    # Only where left came back as right is there still no rephrasing.
+    assert rows(empty) == first + [row for row in second if "left" in row[0]]
+    build_rephrase(empty, "train", RephraseConfig(encoder=bert, threshold=-1))
+    kept = pq.read_table(empty.rephrase("train")).to_pylist()
+    assert len(kept) == 24 and not any("right" in row["rephrasing"] for row in kept)
+
+    shards = toy.snapshot(empty.translations("train"))
+    back_translate(empty, "train", config)
+    assert toy.snapshot(empty.translations("train")) == shards
+    back_translate(empty, "train", config.model_copy(update={"all_pivots": True}))
+    assert sorted(rows(empty)) == sorted(first + second)
+    with pytest.raises(StaleError, match="translations/train changed"):
+        Freshness(empty).require(["rephrase/train"])
+
+
+def test_new_questions_cost_only_themselves(empty, config):
+    add_questions(empty, ENGLISH[:3])
+    back_translate(empty, "train", config)
+    add_questions(empty, ENGLISH[1:5])
+    with pytest.raises(StaleError, match="vqar back-translate --split train"):
+        Freshness(empty).require(["translations/train"])
+    back_translate(empty, "train", config)
+    added = pq.read_table(empty.translations("train") / "000001.parquet")
+    assert added["question"].to_pylist() == ENGLISH[3:5]
+
+
+def test_an_interrupted_run_is_unfinished_and_resumes(empty, config, monkeypatch):
+    add_questions(empty, ENGLISH[:6])
+    monkeypatch.setattr(stage, "SHARD_SIZE", 2)
+    write = stage.write_shard
+
+    def interrupted(path, *rest):
+        if "000002" in path.name:
+            raise KeyboardInterrupt
+        write(path, *rest)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(stage, "write_shard", interrupted)
+        back_translate(empty, "train", config)
+    with pytest.raises(MissingError, match="unfinished"):
+        Freshness(empty).require(["translations/train"])
+    back_translate(empty, "train", config)
+    assert rows(empty) == [(english, "aa", back) for english, _, back in SENTENCES[:6]]
+
+
+def test_other_beams_need_force(empty, config):
+    add_questions(empty, ENGLISH[:2])
+    back_translate(empty, "train", config)
+    wider = config.model_copy(update={"beams": 2})
+    with pytest.raises(VqarError, match="beams was 1, now 2"):
+        back_translate(empty, "train", wider)
+    assert back_translate(empty, "train", wider, force=True).summary["candidates"] == 4
+
+
+def test_pivot_sets():
+    assert [len(resolve_pivots(name)) for name in SETS] == [8, 3, 24, 88, 101, 2, 3]
+    assert resolve_pivots("de, fr")[1].back.model == "Helsinki-NLP/opus-mt-fr-en"
+    with pytest.raises(VqarError, match="not a set of pivots"):
+        resolve_pivots("de,klingon")

@@ -1,0 +1,95 @@
+import csv
+from collections import Counter
+
+import pyarrow.parquet as pq
+import pytest
+
+from tests import toy
+from vqar_pipeline.language.guard import objection
+from vqar_pipeline.language.sieve import Sieve, SieveConfig
+from vqar_pipeline.language.words import wording_key
+from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
+
+
+@pytest.mark.parametrize(
+    ("question", "candidate", "reason"),
+    [
+        ("What is in her left hand?", "What is in her right hand?", "side"),
+        ("Is the lamp above the bed?", "Is the lamp below the bed?", "side"),
+        ("Is the dog chasing the cat?", "Is the cat chasing the dog?", "roles"),
+        ("Is the dog chasing the cat?", "Is the dog chased by the cat?", "roles"),
+        ("What is the giraffe behind?", "What is behind the giraffe?", "roles"),
+        ("Is the red cup near the blue pot?", "Is the blue cup near the red pot?", "roles"),
+        ("Are there two zebras?", "Are there three zebras?", "number"),
+        ("Is the bus yellow?", "Is the bus orange?", "colour"),
+        ("Who is wearing a hat?", "Who isn't wearing a hat?", "negation"),
+        ("Where is the kite?", "What is the kite?", "question kind"),
+        ("Is there a zebra?", "Is it a zebra?", "question kind"),
+        ("Is the boy swimming?", "Can the boy swim?", "question kind"),
+        ("What is on the box?", "What is in the box?", "preposition"),
+        ("What is on the plate?", "What is the plate?", "preposition"),
+        ("Is the door open?", "Is the door closed?", "content"),
+        ("What is he holding?", "What is she holding?", "content"),
+        ("What color is the sofa?", "What's the colour of the couch?", None),
+        ("How many men are in the photo?", "How many men can you see?", None),
+        ("Are there 2 kids?", "Are there two children?", None),
+        ("Is the dog chasing the cat?", "Is the cat being chased by the dog?", None),
+        ("What is the horse eating?", "The horse is eating what?", None),
+        ("What is on the table?", "On the table, what is there?", None),
+        ("Is it day or night?", "Is it night or day?", None),
+        ("Where is the tail of the cat?", "Where is the cat's tail?", None),
+    ],
+)
+def test_guard(question, candidate, reason):
+    assert objection(question, candidate) == reason
+    assert objection(candidate, question) == reason
+
+
+def test_guard_on_real_marian_output(reference_data):
+    def read(name):
+        with (reference_data / "marian" / name).open(encoding="utf-8") as file:
+            return list(csv.DictReader(file))
+
+    labels = {(r["question"], wording_key(r["candidate"])): r["label"] for r in read("labels.csv")}
+    labelled = {question for question, _ in labels}
+    trips = [r for r in read("round-trips.csv") if r["question"] in labelled]
+
+    def kept(config):
+        sieve = Sieve(config)
+        sieve.add((r["question"], r["candidate"], r["pivot"]) for r in trips)
+        return Counter(labels[q, wording_key(v.candidate)] for q in labelled for v in sieve.kept[q])
+
+    unguarded, default = kept(SieveConfig(guard=False, threshold=0.95)), kept(SieveConfig())
+    assert (unguarded["same"], unguarded["changed"]) == (196, 16)
+    assert default["same"] >= 196
+    assert default["changed"] <= 0.03 * (default["same"] + default["changed"])
+
+
+def test_selection(empty):
+    question = "How many dogs are there?"
+    good = [
+        "How many dogs?",
+        "How many dogs are here?",
+        "How many dogs do you see?",
+        "How many dogs are visible?",
+    ]
+    bad = {
+        "how many dogs are there": "unchanged",
+        "How many cats are there?": "content",
+        "Could you please tell me what number of dogs is depicted in this scene?": "similarity",
+    }
+    rows = [
+        {"question_id": n, "image_id": n, "question": question, "answers": ["2"]} for n in range(9)
+    ]
+    toy.add_split(empty, "train", rows)
+    toy.add_translations(empty, "train", lambda text: [*good, "HOW MANY  DOGS!", *bad])
+    stamp = build_rephrase(empty, "train", RephraseConfig(threshold=0.8))
+
+    kept = pq.read_table(empty.rephrase("train")).to_pylist()
+    draws = [{row["rephrasing"] for row in kept if row["question_id"] == str(n)} for n in range(9)]
+    assert all(len(draw) == 3 for draw in draws) and set.union(*draws) == set(good)
+    assert all(row["image_id"] == row["question_id"] and row["similarity"] >= 0.8 for row in kept)
+    rejects = pq.read_table(empty.rejects("train")).to_pylist()
+    assert {row["candidate"]: row["reason"] for row in rejects} == bad
+    empty.rephrase("train").unlink()
+    assert build_rephrase(empty, "train", RephraseConfig(threshold=0.8)) == stamp

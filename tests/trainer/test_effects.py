@@ -1,0 +1,176 @@
+"""Each method does its job, on a task built for it."""
+
+import numpy as np
+import pytest
+import torch
+
+from tests import toy
+from vqar_pipeline.artifacts.features import FeatureStore
+from vqar_trainer.evaluation.evaluate import evaluate_run
+from vqar_trainer.methods.adversarial import variation_kl
+from vqar_trainer.methods.losses import answer_loss, norms
+from vqar_trainer.models import masked_mean
+from vqar_trainer.resolve import resolve
+from vqar_trainer.train import train
+
+
+def fit(workspace, name, recipe, settings):
+    train(workspace, name, resolve(workspace, recipe, settings))
+    return evaluate_run(workspace, name, "dev")
+
+
+def forward(updater, passes):
+    (step,) = passes
+    step.inputs = step.inputs.to("cpu")
+    updater.objective(step)
+    return step
+
+
+@pytest.fixture(scope="module")
+def learnt(tmp_path_factory, bert):
+    """A workspace with a `baseline` that has learnt the toy task."""
+    workspace = toy.build(tmp_path_factory.mktemp("learnt"), bert, images=300)
+    scores = fit(
+        workspace,
+        "baseline",
+        "rephrase",
+        toy.options(bert, steps=400, batch_size=64, pretrained_rate=1),
+    )
+    return workspace, scores
+
+
+def test_the_task_needs_the_image(learnt, bert):
+    workspace, scores = learnt
+    assert scores["vqa_score"] > 90
+    assert fit(workspace, "blind", "blind", toy.options(bert, steps=60))["vqa_score"] < 40
+
+
+def trained_generator(workspace, bert, recipe, **method):
+    """A generator trained against the learnt model, which stands still."""
+    settings = {"init_from": "baseline", "learning_rate": 1e-12, "steps": 160, "batch_size": 64}
+    settings |= {"methods": {"adversarial": {"learning_rate": 1e-2, "hidden": 32, **method}}}
+    updater = toy.updater(workspace, recipe, toy.options(bert, **settings))
+    steps = list(updater.steps())
+    for passes in steps[:150]:
+        updater.update(passes)
+    held_back = [forward(updater, passes) for passes in steps[150:]]
+    return [(step, updater.objective.methods[0].perturbation(step)) for step in held_back]
+
+
+@pytest.mark.parametrize(
+    "recipe", ["adversarial", "adversarial-rephrase", "adversarial-rephrase-stats"]
+)
+def test_a_trained_generator_hurts_more_than_noise_of_its_size(learnt, bert, recipe):
+    harm = {"generator": 0, "noise": 0}
+    torch.manual_seed(0)
+    for step, eps in trained_generator(learnt[0], bert, recipe, rho=0.3, variation_weight=0):
+        assert (norms(eps) <= 0.3001 * norms(step.question)).all()
+        noise = torch.randn_like(eps) * step.token_mask[..., None]
+        for name, change in (("generator", eps), ("noise", noise * norms(eps) / norms(noise))):
+            hurt = answer_loss(step.logits_for(step.question + change), step.targets)
+            harm[name] += (hurt - answer_loss(step.logits, step.targets)).mean().item()
+    assert harm["generator"] > 2 * abs(harm["noise"]) > 0
+
+
+def test_kl_lv_pulls_perturbations_of_equal_size_toward_the_groups_spread(learnt, bert):
+    divergence = {}
+    for weight in (0, 1):
+        divergence[weight] = 0
+        found = trained_generator(
+            learnt[0], bert, "adversarial-rephrase-stats", rho=0.3, variation_weight=weight
+        )
+        for step, eps in found:
+            # Equal in the pooled space too, where KL_lv looks, so that only direction counts.
+            clean, moved = (masked_mean(each, step.token_mask) for each in (step.question, eps))
+            moved = moved * 0.1 * clean.norm(dim=1, keepdim=True) / moved.norm(dim=1, keepdim=True)
+            groups = torch.tensor(step.rows.groups)
+            per_group = variation_kl(clean, clean + moved, groups, 0.01 * clean.var(0))
+            divergence[weight] += per_group[step.rows.group_sizes > 1].mean().item()
+    assert divergence[1] < 0.7 * divergence[0]
+
+
+@pytest.mark.parametrize("recipe", ["robust", "replace-background", "replace-random"])
+def test_replacement_changes_features_only_where_it_may(prepared, bert, recipe):
+    updater = toy.updater(prepared, recipe, toy.options(bert, steps=30))
+    corpus, store = updater.sampler.corpus, FeatureStore(prepared.features)
+    method = updater.objective.methods[-1]
+    everything = store.read_features(np.arange(len(store.region_counts))).astype(np.float32)
+    changes = np.zeros(6, int)
+    for passes in updater.steps():
+        before = passes[0].inputs.to("cpu")
+        boxes, targets = before.boxes.clone(), passes[0].targets.clone()
+        step = forward(updater, passes)
+        assert torch.equal(step.inputs.boxes, boxes) and torch.equal(step.targets, targets)
+        changed = (step.inputs.features != before.features).any(-1).numpy()
+        assert step.measures["touched/replacement"] == pytest.approx(changed.any(1).mean())
+        donors = method.donors(step)
+        for row, region in zip(*changed.nonzero(), strict=True):
+            changes[region] += 1
+            question, given = step.rows.questions[row], step.inputs.features[row, region].numpy()
+            ((image, source),) = np.argwhere((everything == given).all(-1))
+            assert image == corpus.images[donors[row]] != corpus.images[question]
+            group = step.rows.questions[step.rows.groups == step.rows.groups[row]]
+            assert donors[row] in {*corpus.neighbours[question], *group}
+            if recipe != "replace-random":
+                # Question 2n asks about object 0, which region 2 covers; 2n + 1 about object 1.
+                assert region >= 3 - question % 2 and source >= 3 - donors[row] % 2
+                assert (
+                    store.labels[image, source]
+                    != store.labels[corpus.images[question], question % 2]
+                )
+    assert changes[2:].all() and changes[:2].any() == (recipe == "replace-random")
+
+
+@pytest.fixture(scope="module")
+def shortcut(tmp_path_factory, bert):
+    """In training the background gives the answer away, more loudly than the object does."""
+    folder = tmp_path_factory.mktemp("shortcut")
+    workspace = toy.build(folder, bert, images=300, shortcut=1.0, object_signal=0.6, asked=1)
+    return workspace, fit(
+        workspace, "baseline", "baseline", toy.options(bert, "updn", steps=250, batch_size=32)
+    )
+
+
+def test_background_replacement_breaks_a_planted_shortcut(shortcut, bert):
+    workspace, plain = shortcut
+    settings = toy.options(
+        bert, "updn", steps=250, batch_size=32, methods={"replacement": {"share": 0.8}}
+    )
+    replaced = fit(workspace, "replaced", "baseline", settings)
+    assert plain["vqa_score"] < 45 and replaced["vqa_score"] > plain["vqa_score"] + 25
+
+
+@pytest.mark.parametrize("model", ["updn", "mmt-small"])
+def test_self_critical_training_makes_the_answer_depend_on_the_cue(shortcut, bert, model):
+    workspace, _ = shortcut
+    fit(workspace, model, "baseline", toy.options(bert, model, steps=250, batch_size=32))
+    tuning = toy.options(bert, model, steps=200, batch_size=32, init_from=model)
+    for name, cues in (("real", "best"), ("random", "random")):
+        methods = {"self-critical": {"encoder": bert, "cues": cues}}
+        fit(workspace, f"{model}-{name}", "self-critical", tuning | {"methods": methods})
+
+    def probe(run):
+        updater = toy.updater(workspace, "baseline", tuning | {"init_from": run, "batch_size": 300})
+        network, (step,) = updater.objective.model.eval(), next(updater.steps())
+        inputs, right = step.inputs.to("cpu"), step.targets.argmax(1, keepdim=True)
+        logits = network(
+            inputs.__class__(**vars(inputs) | {"features": inputs.features.requires_grad_()})
+        )
+        (slope,) = torch.autograd.grad(logits.gather(1, right).sum(), inputs.features)
+        inputs.region_mask[:, 0] = False
+        change = (logits.sigmoid() - network(inputs).sigmoid()).gather(1, right)
+        return change.abs().mean().item(), slope.sum(-1).abs().mean().item()
+
+    (before, size_before), (after, size_after) = probe(model), probe(f"{model}-real")
+    print(probe(model), probe(f"{model}-real"), probe(f"{model}-random"))
+    assert after > 1.5 * before and after > probe(f"{model}-random")[0]
+    assert size_after > 0.25 * size_before
+
+
+def test_conclat_draws_same_answers_together(learnt, bert):
+    updater = toy.updater(
+        learnt[0], "conclat", toy.options(bert, steps=120, batch_size=48, init_from="baseline")
+    )
+    figures = [updater.update(passes) for passes in updater.steps()]
+    losses = [each["loss/conclat/contrastive"] for each in figures[3::4]]
+    assert np.mean(losses[-5:]) < losses[0] - 0.4

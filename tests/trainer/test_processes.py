@@ -1,0 +1,107 @@
+"""Real processes: two under torchrun, and one that is killed."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests import toy
+from tests.trainer.test_train import everything, fit, metrics, weights
+from vqar_pipeline.workspace import Workspace
+from vqar_trainer.evaluation.evaluate import evaluate_run
+
+
+def launch(workspace, runs, processes=1, **job):
+    path = workspace.root / "job.json"
+    path.write_text(
+        json.dumps({"workspace": str(workspace.root), "runs": runs, "split": "dev"} | job)
+    )
+    launcher = []
+    if processes > 1:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={processes}"]
+        launcher += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    command = [sys.executable, *launcher, str(Path(__file__).with_name("worker.py")), str(path)]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    environment = os.environ | loopback | {"CUDA_VISIBLE_DEVICES": ""}
+    return subprocess.run(command, env=environment, timeout=300).returncode
+
+
+def runs(bert):
+    # SGD, because Adam would hide a gradient of the wrong scale.
+    def plain(model="mmt-small", **more):
+        settings = {"optimizer": "sgd", "learning_rate": 0.05, "clip_norm": 100, "batch_size": 22}
+        return toy.options(bert, model, **settings | more)
+
+    critic = {"self-critical": {"encoder": bert, "influence_weight": 5, "critic_weight": 5}}
+    return {
+        "baseline": ("baseline", plain(dev_split="dev", validations=2)),
+        "robust": ("robust", plain()),
+        "row-10": ("mixup-text-replace-background", plain(accumulate=2)),
+        "conclat": ("conclat", plain(steps=8)),
+        "self-critical": ("self-critical", plain(methods=critic)),
+        "everything": ("conclat", plain("updn", methods=everything(bert))),
+    }
+
+
+@pytest.fixture(scope="module")
+def one_and_two(prepared, bert, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("processes")
+    one, two = (Workspace(shutil.copytree(prepared.root, folder / name)) for name in ("one", "two"))
+    rows = [
+        {
+            "question_id": n,
+            "image_id": n,
+            "question": toy.WORDINGS[n % 4].format("cat"),
+            "answers": ["red"],
+        }
+        for n in range(81)
+    ]
+    for workspace in (one, two):
+        toy.add_split(workspace, "odd", rows)
+    for name, (recipe, settings) in runs(bert).items():
+        fit(one, recipe, settings, name)
+    assert launch(two, runs(bert), processes=2, split="odd") == 0
+    return one, two
+
+
+@pytest.mark.parametrize("name", runs(None))
+def test_two_processes_end_where_one_does(one_and_two, name):
+    one, two = one_and_two
+    torch.testing.assert_close(weights(two, name), weights(one, name), atol=2e-5, rtol=0)
+    for part in ("training", "validation"):
+        expected = [pytest.approx(each, rel=1e-3, abs=1e-6) for each in metrics(one, name)[part]]
+        assert metrics(two, name)[part] == expected
+
+
+def test_81_questions_give_81_predictions_and_the_same_score(one_and_two):
+    _, two = one_and_two
+    files = [two.run("baseline") / folder / "odd.json" for folder in ("predictions", "scores")]
+    by_two = [json.loads(file.read_text()) for file in files]
+    assert [row["question_id"] for row in by_two[0]] == list(range(81))
+    evaluate_run(two, "baseline", "odd")
+    assert [json.loads(file.read_text()) for file in files] == by_two
+
+
+def test_a_run_killed_twice_in_its_second_epoch_ends_as_an_unbroken_one(workspace, bert):
+    settings = toy.options(
+        bert, dropout=0.1, steps=20, log_every=3, checkpoint_seconds=0, dev_split="dev"
+    )
+    recipe = "mixup-text-replace-background"
+    epoch = toy.updater(workspace, recipe, settings).sampler.steps_per_epoch
+    fit(workspace, recipe, settings, "unbroken")
+    for step in (9, 13):
+        assert epoch < step < 2 * epoch
+        assert launch(workspace, {"run": (recipe, settings)}, die_at=step) == -signal.SIGKILL
+    fit(workspace, recipe, settings)
+    torch.testing.assert_close(weights(workspace), weights(workspace, "unbroken"), atol=0, rtol=0)
+    assert metrics(workspace) == metrics(workspace, "unbroken")

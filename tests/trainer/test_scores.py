@@ -1,0 +1,129 @@
+import itertools
+import json
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from tests import toy
+from vqar_pipeline.answers import normalise
+from vqar_pipeline.errors import VqarError
+from vqar_trainer.data.vocabulary import Vocabulary
+from vqar_trainer.evaluation.results import evaluate_results
+from vqar_trainer.evaluation.scores import Scorer, cs_auc, vqa_score
+
+
+def test_both_columns_of_the_official_cases(reference_data):
+    cases = list(map(json.loads, (reference_data / "scoring-cases.jsonl").read_text().splitlines()))
+    assert len(cases) == 2500
+    for case, scoring in itertools.product(cases, ("official", "normalised")):
+        assert vqa_score(case["prediction"], case["answers"], scoring) == case[scoring], case
+
+
+@pytest.mark.parametrize("people", range(4, 12))
+def test_score_equals_leaving_each_person_out(people):
+    for matches in range(people + 1):
+        answers = ["cat"] * matches + [f"other {n}" for n in range(people - matches)]
+        others = (answers[:n] + answers[n + 1 :] for n in range(people))
+        expected = sum(min(Fraction(rest.count("cat"), 3), 1) for rest in others) / people
+        assert vqa_score("cat", answers) == float(expected)
+
+
+def test_few_references_score_the_share_of_the_top_count():
+    assert [vqa_score(answer, ["a cat"]) for answer in ("Cat.", "dog")] == [1, 0]
+    assert [vqa_score(answer, ["cat", "dog", "cat"]) for answer in ("cat", "dog")] == [1, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("answer", "form"),
+    [
+        ("The T-shirt!", "t shirt"),
+        ("1,000", "1000"),
+        ("3.5 ft.", "3.5 ft"),
+        ("Dont", "don't"),
+        ("None", "0"),
+    ],
+)
+def test_normalisation(answer, form):
+    assert normalise(answer) == form
+
+
+def test_vocabulary_and_targets():
+    references = [["T-shirt"] * 2 + ["t shirt"], ["two", "2", "2"], ["2"], ["rare", "2", "rare"]]
+    assert Vocabulary.from_answers(references, None, 2).answers == ["2", "T-shirt"]
+    assert Vocabulary.from_answers(references, 2, 100).answers == ["2"]
+    answers = ["red"] + ["green"] * 2 + ["blue"] * 3 + ["white"] * 4
+    assert Vocabulary(toy.COLOURS).targets(answers) == {3: 1, 2: 0.9, 1: 0.6, 0: 0.3}
+
+
+def add_groups(workspace, sizes):
+    rows = [
+        {"question_id": 10 * group + n, "image_id": group, "question": "Is it?"}
+        | {"answers": ["yes"] * 9 + ["maybe"], "answer_type": ["even", "odd"][group % 2]}
+        | ({"rephrasing_of": 10 * group} if n else {})
+        for group, size in enumerate(sizes)
+        for n in range(size)
+    ]
+    np.random.default_rng(0).shuffle(rows)
+    toy.add_split(workspace, "dev", rows)
+    return rows
+
+
+@pytest.mark.parametrize(("seed", "usual"), [(0, 4), (1, 4), (2, 2), (3, 3), (4, 6)])
+def test_consensus_equals_enumerating_subsets(empty, seed, usual):
+    rng = np.random.default_rng(seed)
+    sizes = [usual] * 30 + rng.integers(1, 8, 12).tolist()
+    rows = add_groups(empty, sizes)
+    answers = rng.choice(["yes", "Yes.", "maybe", "no"], len(rows), p=[0.5, 0.2, 0.1, 0.2]).tolist()
+    result = Scorer(empty, "dev").score(answers)
+
+    largest = min(usual, 4)
+    groups = [
+        [a for a, r in zip(answers, rows, strict=True) if r["image_id"] == g] for g in range(42)
+    ]
+    groups = [group for group in groups if len(group) >= largest]
+    expected = {
+        str(k): 100
+        * np.mean([np.mean(["no" not in s for s in itertools.combinations(g, k)]) for g in groups])
+        for k in range(1, largest + 1)
+    }
+    assert result["consensus"] == pytest.approx(expected)
+    assert ("cs_auc" in result) == (largest == 4)
+    assert (result["groups"], result["groups_too_short"]) == (len(groups), 42 - len(groups))
+    agreeing = [len({answer.lower().strip(".") for answer in group}) == 1 for group in groups]
+    assert result["agreement"] == pytest.approx(100 * np.mean(agreeing))
+    worth = {"yes": 100, "Yes.": 100, "maybe": 30, "no": 0}
+    originals = [
+        (r, worth[a]) for a, r in zip(answers, rows, strict=True) if "rephrasing_of" not in r
+    ]
+    assert result["questions"] == 42
+    assert result["vqa_score"] == pytest.approx(np.mean([score for _, score in originals]))
+    odd = [score for row, score in originals if row["answer_type"] == "odd"]
+    assert result["by_answer_type"]["odd"] == pytest.approx(np.mean(odd))
+
+
+def test_cs_auc_of_the_papers_baseline():
+    assert cs_auc([66.66, 59.41, 55.08, 52.02]) == pytest.approx(173.83)
+
+
+@pytest.mark.parametrize(
+    ("ids", "message"),
+    [
+        ([0, 10], r"lacks 1 of its questions \(20\)"),
+        ([0, 10, 20, 99], r"1 that are not in it \(99\)"),
+        ([0, 10, 20, "10"], "repeats question ids 10"),
+    ],
+)
+def test_results_files_must_match_the_split(empty, tmp_path, ids, message):
+    add_groups(empty, [1, 1, 1])
+    path = tmp_path / "results.json"
+    path.write_text(json.dumps([{"question_id": n, "answer": "yes"} for n in ids]))
+    with pytest.raises(VqarError, match=message):
+        evaluate_results(empty, path, "dev")
+    path.write_text(
+        json.dumps(
+            [{"question_id": n, "answer": a} for n, a in ((20, 2), ("0", "yes"), (10.0, ""))]
+        )
+    )
+    result = evaluate_results(empty, path, "dev")
+    assert result["vqa_score"] == pytest.approx(100 / 3) and "consensus" not in result
