@@ -5,7 +5,9 @@ import pytest
 import torch
 
 from tests import toy
-from vqar_pipeline.artifacts.features import FeatureStore
+from vqar_pipeline.artifacts.features import FeatureStore, Regions
+from vqar_pipeline.stages.index_overlap import OverlapConfig, index_overlap
+from vqar_pipeline.workspace import Workspace
 from vqar_trainer.evaluation.evaluate import evaluate_run
 from vqar_trainer.methods.adversarial import variation_kl
 from vqar_trainer.methods.losses import answer_loss, norms
@@ -140,31 +142,63 @@ def test_background_replacement_breaks_a_planted_shortcut(shortcut, bert):
     assert plain["vqa_score"] < 45 and replaced["vqa_score"] > plain["vqa_score"] + 25
 
 
+@pytest.fixture(scope="module")
+def presence(tmp_path_factory):
+    """Is there a cat? Region 0 is the cat, and is a little more active when there is one. In
+    training only, region 3 is far more active then. Activity raises all of a region's channels
+    together, which is the direction that sensitivities measure."""
+    workspace = Workspace(tmp_path_factory.mktemp("presence") / "workspace")
+    rng, regions = np.random.default_rng(0), {}
+    scores = np.array([0.9, 0.9, 0.1, 0.1, 0.1, 0.1])
+    for split in ("train", "dev"):
+        questions = []
+        for image in range(len(regions), len(regions) + 1000):
+            sign = rng.choice([-1, 1])
+            activity = rng.normal(0, 0.3, 6)
+            activity[0] += 0.2 * sign
+            activity[3] += 0.35 * (sign if split == "train" else rng.choice([-1, 1]))
+            values = 2 * np.eye(6, toy.FEATURE_SIZE) + activity[:, None]
+            labels = np.array([0 if sign > 0 else 1, 2, 4, 4, 4, 4])
+            regions[image] = Regions((100, 80), values, toy.BOXES, labels, scores, 1 - scores)
+            row = {"question_id": image, "image_id": image, "question": "Is the cat?"}
+            questions.append(row | {"answers": ["yes" if sign > 0 else "no"]})
+        toy.add_split(workspace, split, questions)
+    toy.add_features(workspace, regions)
+    index_overlap(workspace, "train", OverlapConfig())
+    return workspace
+
+
+def probe(workspace, settings, run):
+    """On dev's cats: how far hiding the cue moves the answer, and the size of the sensitivities."""
+    everything = {"init_from": run, "train_splits": ["dev"], "batch_size": 1000}
+    updater = toy.updater(workspace, "baseline", settings | everything)
+    network, (step,) = updater.objective.model.eval(), next(updater.steps())
+    inputs, yes = step.inputs.to("cpu"), updater.sampler.corpus.vocabulary.answers.index("yes")
+    cats = step.targets[:, yes] > 0
+    inputs.features.requires_grad_()
+    logits = network(inputs)[cats, yes]
+    (slope,) = torch.autograd.grad(logits.sum(), inputs.features)
+    inputs.region_mask[:, 0] = False
+    change = logits.sigmoid() - network(inputs)[cats, yes].sigmoid()
+    return change.abs().mean().item(), slope[cats].sum(-1).abs().mean().item()
+
+
 @pytest.mark.parametrize("model", ["updn", "mmt-small"])
-def test_self_critical_training_makes_the_answer_depend_on_the_cue(shortcut, bert, model):
-    workspace, _ = shortcut
-    fit(workspace, model, "baseline", toy.options(bert, model, steps=250, batch_size=32))
-    tuning = toy.options(bert, model, steps=200, batch_size=32, init_from=model)
-    for name, cues in (("real", "best"), ("random", "random")):
-        methods = {"self-critical": {"encoder": bert, "cues": cues}}
-        fit(workspace, f"{model}-{name}", "self-critical", tuning | {"methods": methods})
-
-    def probe(run):
-        updater = toy.updater(workspace, "baseline", tuning | {"init_from": run, "batch_size": 300})
-        network, (step,) = updater.objective.model.eval(), next(updater.steps())
-        inputs, right = step.inputs.to("cpu"), step.targets.argmax(1, keepdim=True)
-        logits = network(
-            inputs.__class__(**vars(inputs) | {"features": inputs.features.requires_grad_()})
-        )
-        (slope,) = torch.autograd.grad(logits.gather(1, right).sum(), inputs.features)
-        inputs.region_mask[:, 0] = False
-        change = (logits.sigmoid() - network(inputs).sigmoid()).gather(1, right)
-        return change.abs().mean().item(), slope.sum(-1).abs().mean().item()
-
-    (before, size_before), (after, size_after) = probe(model), probe(f"{model}-real")
-    print(probe(model), probe(f"{model}-real"), probe(f"{model}-random"))
-    assert after > 1.5 * before and after > probe(f"{model}-random")[0]
-    assert size_after > 0.25 * size_before
+def test_self_critical_training_makes_the_answer_depend_on_the_cue(presence, bert, model):
+    settings = toy.options(bert, model, steps=150, batch_size=64)
+    tuning = settings | {"init_from": model, "learning_rate": 1e-3}
+    method = {"self-critical": {"encoder": bert}}
+    runs = {
+        model: ("baseline", settings),
+        f"{model}-more-bce": ("baseline", tuning),
+        f"{model}-random": ("self-critical-random-cues", tuning | {"methods": method}),
+        f"{model}-real": ("self-critical", tuning | {"methods": method}),
+    }
+    scores = [fit(presence, name, *run)["vqa_score"] for name, run in runs.items()]
+    changes, sizes = zip(*(probe(presence, settings, name) for name in runs), strict=True)
+    assert scores[-1] > max(scores[:-1]) + 2
+    assert changes[-1] > 1.3 * max(changes[:-1])
+    assert sizes[-1] > 0.25 * sizes[0]
 
 
 def test_conclat_draws_same_answers_together(learnt, bert):

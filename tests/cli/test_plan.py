@@ -1,0 +1,101 @@
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests import toy
+from tests.cli.test_commands import states
+from vqar_cli.plan import BUILT_IN, read_plan
+from vqar_pipeline.demo_data import PLURALS, write_demo_split
+from vqar_trainer.resolve import check_recipe
+from vqar_trainer.train import needs
+
+
+@pytest.fixture
+def plan(tmp_path, bert):
+    """Real photographs and a real detector, in a folder other than the working one."""
+    write_demo_split(tmp_path / "study", "all", 5, rephrased=True)
+    files = {"questions": "all_questions.json", "annotations": "all_annotations.json"}
+    return {
+        "splits": {"all": files | {"images": "images"}},
+        "carve": [{"split": "all", "rest": "train", "held_out": "dev", "share": 0.2}],
+        "features": {"detector": "facebook/detr-resnet-50", "regions": 8, "image_size": 160},
+        "similar": {"encoder": bert},
+        "overlap": None,
+        "training": toy.options(bert),
+        "runs": ["replace-background", {"recipe": "baseline", "seed": 1}],
+        "evaluate": ["dev"],
+    }
+
+
+def run(vqar, plan, *more):
+    Path("study/plan.yaml").write_text(yaml.safe_dump(plan))
+    return vqar("run", "study/plan.yaml", "--json", *more)
+
+
+def test_a_plan_runs_skips_and_notices_changes(vqar, plan):
+    first = run(vqar, plan).json()
+    assert [scores["run"] for scores in first["scores"]] == ["replace-background", "baseline-seed1"]
+    before = toy.snapshot(Path("workspace"))
+    assert run(vqar, plan).json()["scores"] == first["scores"]
+    assert "up to date" in vqar("extract-features").err
+    assert toy.snapshot(Path("workspace")) == before
+
+    plan["overlap"] = {"score_floor": 0.97}
+    assert "score_floor was 0.2, now 0.97" in run(vqar, plan).err
+    forced = run(vqar, plan, "--force")
+    assert (
+        "Training replace-background" in forced.err and "baseline-seed1 is up to date" in forced.err
+    )
+
+    source = Path("study/all_questions.json")
+    source.write_text(source.read_text().replace("picture", "photo"))
+    assert states(vqar)["questions/all"] == "stale"
+    assert "questions/train has changed" in run(vqar, plan).err
+    assert (
+        states(vqar)["similar/train"] == "done" and states(vqar)["runs/baseline-seed1"] == "stale"
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"feature": {}}, "`feature` is not a setting"),
+        ({"runs": ["baseline", {"recipe": "robust", "epoch": 2}]}, "`epoch` is not a setting"),
+        ({"runs": ["baseline", "baseline"]}, "two runs named baseline"),
+        ({"evaluate": ["test"]}, "the split test"),
+        ({"translate": {"pivots": "elvish"}}, "not a set of pivots"),
+    ],
+)
+def test_a_plans_mistakes_are_found_before_its_first_stage(vqar, plan, change, message):
+    assert message in run(vqar, plan | change).err
+    assert not Path("workspace").exists()
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_built_in_plans_make_what_their_runs_need(name):
+    plan = read_plan(name, Path("/data"))
+    assert plan.splits["train"].images.parent == Path("/data")
+    assert (plan.translate.encoder, plan.translate.threshold) == (
+        plan.rephrase.encoder,
+        plan.rephrase.threshold,
+    )
+    for recipe, options in plan.named_runs().values():
+        assert all(
+            getattr(plan, kind) for kind in needs(check_recipe(recipe, options)) - {"questions"}
+        )
+
+
+def test_demo_questions_need_the_image_and_test_unseen_wordings(tmp_path):
+    def read(split, rephrased):
+        files = write_demo_split(tmp_path, split, 40, rephrased)
+        rows = [json.loads(files[role].read_text())[role] for role in ("questions", "annotations")]
+        return [question | answer for question, answer in zip(*rows, strict=True)]
+
+    train, test = read("train", False), read("test", True)
+    assert not {row["question"] for row in train} & {
+        row["question"] for row in test if "rephrasing_of" in row
+    }
+    for thing in [*PLURALS.values(), "top left"]:
+        assert len({row["answers"][0]["answer"] for row in train if thing in row["question"]}) >= 3
