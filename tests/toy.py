@@ -121,7 +121,8 @@ def add_features(workspace, regions_by_image, detector="toy", labels=LABELS):
 
 def add_translations(workspace, split, candidates_of):
     folder = translations.translation_folder(workspace, split)
-    stamp = Stamp(inputs=Freshness(workspace).require([f"questions/{split}"]))
+    inputs = Freshness(workspace).require([f"questions/{split}"])
+    stamp = Stamp(inputs=inputs, summary={"models": ["google-t5/t5-small"]})
     wordings = read_originals(workspace, split)["question"].unique().to_pylist()
     with folder.writing(stamp, start_over=True):
         round_trips = [(text, candidates_of(text)) for text in wordings]

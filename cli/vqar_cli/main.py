@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from vqar_cli.commands import models, stages, workflows
+from vqar_cli.commands import exchange, models, stages, workflows
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.progress import console
 
@@ -19,9 +19,14 @@ app = typer.Typer(
 )
 PANELS: dict[str, list[Callable[..., None]]] = {
     "Start here": [workflows.demo, workflows.run, workflows.status],
+    "Bring data in, take it out": [
+        exchange.download,
+        exchange.import_questions,
+        exchange.import_features,
+        exchange.split,
+        exchange.export,
+    ],
     "Prepare data": [
-        stages.import_questions,
-        stages.split,
         stages.extract_features,
         stages.back_translate,
         stages.build_batches,

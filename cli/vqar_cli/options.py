@@ -24,6 +24,7 @@ Features = Annotated[
 Split = Annotated[str, Option("--split", help="The split's name.")]
 Force = Annotated[bool, Option("--force", help="Replace what was made with other settings.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Seed = Annotated[int | None, Option(help="Fixes the random draw.")]
 Encoder = Annotated[str | None, Option(help="The Sentence-BERT model, by name or folder.")]
 Guard = Annotated[
     bool | None, Option("--guard/--no-guard", help="Reject candidates whose meaning may differ.")
@@ -43,6 +44,16 @@ def settings(kind: type[C], earlier: Iterable["Stamp | None"], options: Mapping[
     return parse(kind, kept | dict(options), "Options")
 
 
+def pairs(option: str, assignments: Iterable[str] | None) -> dict[str, str]:
+    found = {}
+    for assignment in assignments or []:
+        key, equals, value = assignment.partition("=")
+        if not (key and equals) or key in found:
+            raise VqarError(f"{option} takes KEY=VALUE, each key once, not {assignment!r}.")
+        found[key.strip()] = value
+    return found
+
+
 def overrides(assignments: Iterable[str]) -> dict[str, Any]:
     """`a.b=1` as `{"a": {"b": 1}}`."""
     import yaml
@@ -50,15 +61,12 @@ def overrides(assignments: Iterable[str]) -> dict[str, Any]:
     from vqar_pipeline.config import merged
 
     layers = []
-    for assignment in assignments:
-        key, equals, text = assignment.partition("=")
+    for key, text in pairs("--set", assignments).items():
         try:
             value = yaml.safe_load(text)
         except yaml.YAMLError:
-            equals = ""
-        if not (key and equals):
-            raise VqarError(f"--set takes KEY=VALUE, with the value in YAML, not {assignment!r}.")
-        for part in reversed(key.strip().split(".")):
+            raise VqarError(f"--set {key}: {text!r} is not valid YAML.") from None
+        for part in reversed(key.split(".")):
             value = {part: value}
         layers.append(value)
     return merged(*layers)

@@ -20,6 +20,7 @@ from vqar_pipeline.stages.back_translate import TranslateConfig, back_translate
 from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
 from vqar_pipeline.stages.build_similar import SimilarConfig, build_similar
 from vqar_pipeline.stages.extract_features import extract_features
+from vqar_pipeline.stages.import_features import DumpConfig, import_features
 from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
 from vqar_pipeline.stages.index_overlap import OverlapConfig, index_overlap
 from vqar_pipeline.stages.split import SplitConfig, carve
@@ -42,6 +43,7 @@ class Plan(Config):
     splits: dict[str, ImportConfig] = {}
     carve: list[SplitConfig] = []
     features: DetectorConfig | None = None
+    import_features: list[DumpConfig] = []
     # The splits to build batches and indexes for, and to train on unless a run names others.
     train_splits: list[str] = ["train"]
     translate: TranslateConfig | None = None
@@ -120,6 +122,8 @@ def _stages(workspace: Workspace, plan: Plan) -> Iterator[tuple[str, Callable[..
         yield f"import-questions {split}", partial(import_questions, workspace, split, source)
     for carving in plan.carve:
         yield f"split {carving.split}", partial(carve, workspace, carving)
+    for dump in plan.import_features:
+        yield "import-features", partial(import_features, workspace, dump)
     if plan.features:
         yield "extract-features", partial(extract_features, workspace, plan.features)
     per_split: dict[str, tuple[Callable[..., Any], Config | None]] = {

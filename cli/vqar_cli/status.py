@@ -48,10 +48,11 @@ def _artifact(freshness: Freshness, kind: str, split: str) -> str:
         detail = f"{len(images):,} images by {store.stamp.settings['detector']}"
         return detail + (f"; unreadable: {some(failed)}" if failed else "")
     stamp = freshness.stamp(name)
-    if kind == "questions":
-        for role, digest in stamp.sources.items():
-            if (path := Path(stamp.settings[role])).is_file() and file_digest(path) != digest:
-                raise StaleError(f"{path} has changed. Run `vqar import-questions` again.")
+    for role in stamp.sources.keys() & {"questions", "annotations", "candidates"}:
+        if (path := Path(stamp.settings[role])).is_file() and file_digest(path) != stamp.sources[
+            role
+        ]:
+            raise StaleError(f"{path} has changed. Run the command that read it again.")
     return describe(stamp.summary)
 
 

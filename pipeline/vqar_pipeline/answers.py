@@ -45,6 +45,11 @@ def normalise(answer: str) -> str:
     return " ".join(SPELLINGS.get(word, word) for word in words if word not in ARTICLES)
 
 
-def top_answer(answers: Iterable[str]) -> str | None:
+def answer_counts(answers: Iterable[str | None]) -> list[tuple[str, int]]:
+    """Normalised, commonest first. None is a person whose answer is unknown."""
+    return Counter(normalise(answer) for answer in answers if answer is not None).most_common()
+
+
+def top_answer(answers: Iterable[str | None]) -> str | None:
     """The commonest answer, normalised. Of equals, the first."""
-    return next((answer for answer, _ in Counter(map(normalise, answers)).most_common(1)), None)
+    return next((answer for answer, _ in answer_counts(answers)), None)

@@ -37,6 +37,7 @@ def _absolute_if(exists: Callable[[Path], bool]) -> AfterValidator:
 
 
 NameOrFolder = Annotated[str, _absolute_if(Path.is_dir)]
+NameOrPath = Annotated[str, _absolute_if(Path.exists)]
 NameOrFile = Annotated[str, _absolute_if(Path.is_file)]
 
 

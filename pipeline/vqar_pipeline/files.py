@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,25 +15,26 @@ from vqar_pipeline.errors import VqarError
 
 
 def read_json(path: Path) -> Any:
-    return _parse(path, "JSON", json.loads)
+    return parse_file(path, "JSON", json.loads)
 
 
 def read_yaml(path: Path) -> Any:
-    return _parse(path, "YAML", yaml.safe_load)
+    return parse_file(path, "YAML", yaml.safe_load)
+
+
+def read_text(path: Path) -> str:
+    return parse_file(path, "text", lambda data: data.decode("utf-8-sig"))
 
 
 def read_names(path: Path) -> list[str]:
     """A list of names, as a JSON list or one to a line."""
-    if path.suffix.lower() == ".json":
-        names = read_json(path)
-    else:
-        names = _parse(path, "UTF-8 text", lambda data: data.decode("utf-8-sig").splitlines())
+    names = read_json(path) if path.suffix.lower() == ".json" else read_text(path).splitlines()
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise VqarError(f"{path} must hold a list of strings.")
     return [name.strip() for name in names if name.strip()]
 
 
-def _parse(path: Path, form: str, parse: Callable[[bytes], Any]) -> Any:
+def parse_file(path: Path, form: str, parse: Callable[[bytes], Any]) -> Any:
     try:
         return parse(require_file(path).read_bytes())
     except UnicodeDecodeError as error:
@@ -48,6 +49,12 @@ def require_file(path: Path) -> Path:
         problem = "is a folder, not a file" if path.is_dir() else "does not exist"
         raise VqarError(f"{path} {problem}. Check the path.")
     return path
+
+
+def refuse_to_overwrite(paths: Iterable[Path], force: bool) -> None:
+    for path in paths:
+        if path.exists() and not force:
+            raise VqarError(f"{path} exists. Give another --out, or add --force to replace it.")
 
 
 @contextmanager

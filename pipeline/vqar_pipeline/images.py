@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -15,23 +15,31 @@ SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
 COCO_STEM = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d+)")
 
 
+def canonical_id(name: str) -> str:
+    """A file's stem, or the number in it: 42 for val2014/COCO_val2014_000000000042.jpg."""
+    path = PureWindowsPath(name)  # which splits at either kind of slash
+    stem = path.stem if path.suffix.lower() in SUFFIXES else path.name
+    return str(int(match[1])) if (match := COCO_STEM.fullmatch(stem)) else stem
+
+
 def locate_images(folder: Path, image_ids: Iterable[str]) -> dict[str, Path]:
-    """Files under `folder`, by relative path, name, stem or COCO number. Some may be absent."""
-    by_name, by_number = defaultdict(list), defaultdict(list)
+    """Files under `folder`, by relative path, name, stem or number. Some may be absent."""
+    exact, loose = defaultdict(list), defaultdict(list)
     for parent, folders, names in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith(".")]
         inside = Path(parent).relative_to(folder)
         for name in names:
             path = Path(parent, name)
-            if name.startswith(".") or path.suffix.lower() not in SUFFIXES:
-                continue
-            for key in {name, path.stem, (inside / name).as_posix()}:
-                by_name[key].append(path)
-            if match := COCO_STEM.fullmatch(path.stem):
-                by_number[str(int(match[1]))].append(path)
+            if not name.startswith(".") and path.suffix.lower() in SUFFIXES:
+                for key in {name, path.stem, (inside / name).as_posix()}:
+                    exact[key].append(path)
+                loose[canonical_id(name).casefold()].append(path)
     found = {}
     for image_id in image_ids:
-        paths = by_name.get(image_id) or by_number.get(image_id, [])
+        written = PureWindowsPath(image_id)
+        paths = exact.get(written.as_posix()) or loose.get(canonical_id(image_id).casefold(), [])
+        if len(written.parts) > 1:  # cats/1.jpg is never dogs/1.jpg
+            paths = [p for p in paths if p.parent.name.casefold() == written.parts[-2].casefold()]
         if len(paths) > 1:
             raise VqarError(
                 f"Image {image_id} could be any of {some(sorted(paths))}. "

@@ -46,6 +46,12 @@ def test_light_commands_import_no_torch(workspace, tmp_path, arguments):
         ("build-batches --mode similar --threshold 2", "`threshold` is 2.0"),
         ("build-batches --mode rephrase --exact", "--exact goes with --mode similar"),
         ("index-overlap", "vqar import-questions"),
+        ("import-features absent.tsv", "absent.tsv does not exist"),
+        ("import-features broken.json", "no features in a known layout"),
+        ("import-questions broken.json --column colour=x", "columns.colour"),
+        ("download vqa-v9", "no data set named"),
+        ("export --out set", "vqar import-questions"),
+        ("export --out set --format evalai", "A run goes with"),
         ("split", "vqar import-questions"),
         ("train", "vqar import-questions"),
         ("train --set steps", "KEY=VALUE"),
@@ -66,7 +72,7 @@ def test_bad_input_gets_one_message_and_changes_nothing(vqar, tmp_path, command,
     (tmp_path / "broken.json").write_text('{"questions": [')
     result = vqar(*command.split())
     assert (result.status, result.out) == (1, "")
-    assert result.err.startswith("Error: ") and message in result.err
+    assert result.err.count("Error: ") == 1 and message in result.err
     assert [path.name for path in tmp_path.iterdir()] == ["broken.json"]
 
 

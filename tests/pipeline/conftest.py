@@ -66,7 +66,7 @@ SENTENCES = [
 ]
 
 
-def train_marian(folder, pairs, tags=()):
+def train_marian(folder, pairs, tags=(), steps=250):
     folder.mkdir()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=itertools.chain(*SENTENCES),
@@ -103,7 +103,7 @@ def train_marian(folder, pairs, tags=()):
     batch = tokenizer(list(sources), text_target=list(targets), padding=True, return_tensors="pt")
     batch["labels"][batch["labels"] == pad] = -100
     optimiser = torch.optim.Adam(model.parameters(), 5e-3)
-    for _ in range(250):
+    for _ in range(steps):
         model(**batch).loss.backward()
         optimiser.step()
         optimiser.zero_grad()
@@ -121,6 +121,8 @@ def marian(tmp_path_factory):
     tags = [">>aa<<", ">>bb<<"]
     train_marian(folder / "out", [(f"{t} {en}", xx) for en, xx, _ in SENTENCES for t in tags], tags)
     train_marian(folder / "back", [(xx, back) for _, xx, back in SENTENCES])
+    train_marian(folder / "nonsense", [(xx, "Ka ka lor?") for _, xx, _ in SENTENCES])
+    train_marian(folder / "looping", [(xx, "cat " * 70) for _, xx, _ in SENTENCES[:3]], steps=60)
     pivots = [
         {"name": t[2:4], "forward": {"model": "out", "prompt": f"{t} "}, "back": {"model": "back"}}
         for t in tags

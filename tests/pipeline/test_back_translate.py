@@ -1,6 +1,7 @@
 import pyarrow.parquet as pq
 import pytest
 import torch
+import yaml
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from tests import toy
@@ -134,6 +135,39 @@ def test_other_beams_need_force(empty, config):
     with pytest.raises(VqarError, match="beams was 1, now 2"):
         back_translate(empty, "train", wider)
     assert back_translate(empty, "train", wider, force=True).summary["candidates"] == 4
+
+
+def test_a_pivot_that_fails_its_check_is_skipped_by_name(empty, config, marian, tmp_path):
+    def through(*backs):
+        forward = {"model": str(marian / "out"), "prompt": ">>aa<< "}
+        pivots = [
+            {"name": b, "forward": forward, "back": {"model": str(marian / b)}} for b in backs
+        ]
+        (tmp_path / "pivots.yaml").write_text(yaml.safe_dump(pivots))
+        return config.model_copy(update={"pivots": str(tmp_path / "pivots.yaml")})
+
+    add_questions(empty, ENGLISH[:6])
+    with pytest.raises(VqarError, match=r"Every pivot failed its check \(nonsense, looping\)"):
+        back_translate(empty, "train", through("nonsense", "looping"))
+    assert not empty.translations("train").exists()
+    skipped = back_translate(empty, "train", through("nonsense", "looping", "back")).summary[
+        "skipped"
+    ]
+    assert "came back as 'Ka " in skipped["nonsense"]
+    assert "no finished translation" in skipped["looping"]
+    assert {pivot for _, pivot, _ in rows(empty)} == {"back"}
+
+
+def test_a_second_sentence_is_not_dropped(empty, config):
+    add_questions(empty, [f"{ENGLISH[0]} {ENGLISH[7]}"])
+    back_translate(empty, "train", config)
+    assert rows(empty)[0][2] == f"{SENTENCES[0][2]} {SENTENCES[7][2]}"
+
+
+def test_a_half_precision_checkpoint_translates_alike(marian, tmp_path):
+    AutoModelForSeq2SeqLM.from_pretrained(marian / "back").half().save_pretrained(tmp_path)
+    AutoTokenizer.from_pretrained(marian / "back").save_pretrained(tmp_path)
+    assert Translator(str(tmp_path), "float32").translate([SENTENCES[0][1]]) == [[SENTENCES[0][2]]]
 
 
 def test_pivot_sets():

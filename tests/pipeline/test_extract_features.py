@@ -1,5 +1,6 @@
 import json
 import os
+from importlib.util import find_spec
 
 import h5py
 import numpy as np
@@ -7,8 +8,8 @@ import pytest
 import torch
 from PIL import Image
 from skimage import data
-from torchvision.transforms.functional import to_tensor
-from transformers import AutoImageProcessor, AutoModelForObjectDetection
+from torchvision.transforms.functional import normalize, to_tensor
+from transformers import AutoImageProcessor, AutoModel, AutoModelForObjectDetection
 
 from tests import toy
 from tests.pipeline.conftest import ARCHITECTURE, SHAPE_SIZE, faster_rcnn, shapes
@@ -253,6 +254,65 @@ def test_published_weights_come_by_download_or_fail_with_the_alternative(
         extract_features(empty, config)
         server.shutdown()
     assert FeatureStore(empty.features).label_names[1] == "person"
+
+
+def coco_file(path, boxes, size=(128, 96)):
+    annotations = [
+        {"image_id": 7, "category_id": 10 + n, "bbox": [x1, y1, x2 - x1, y2 - y1]}
+        for n, (x1, y1, x2, y2) in enumerate(boxes)
+    ]
+    images = [
+        {"id": n, "file_name": f"x/{name}.png", "width": size[0], "height": size[1]}
+        for n, name in ((7, "a"), (8, "b"))
+    ]
+    categories = [{"id": 10, "name": "cat"}, {"id": 11, "name": "cup"}]
+    path.write_text(
+        json.dumps({"images": images, "annotations": annotations, "categories": categories})
+    )
+    return path
+
+
+def test_given_boxes_pool_the_backbones_map(empty, tmp_path):
+    image = Image.fromarray(data.chelsea()).resize((128, 96))
+    add_images(empty, {"a": image, "b": image})
+    # Drawn on a copy of twice the size. On the 4 x 3 map they are one cell and the lower two rows.
+    boxes = coco_file(tmp_path / "boxes.json", [[64, 0, 128, 64], [0, 64, 256, 192]], (256, 192))
+    config = DetectorConfig(boxes=boxes, image_size=96)
+    extract_features(empty, config)
+    store = FeatureStore(empty.features)
+    ours = store.regions("a")
+    assert ours.boxes.tolist() == [[0, 32, 128, 96], [32, 0, 64, 32]]
+    assert [store.label_names[label] for label in ours.labels] == ["cup", "cat"]
+    pixels = normalize(to_tensor(image), [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+    with torch.no_grad():
+        (maps,) = AutoModel.from_pretrained(config.detector)(pixels[None]).last_hidden_state
+    np.testing.assert_allclose(ours.features, [maps[:, 1:].mean((1, 2)), maps[:, 0, 1]], atol=0.02)
+    assert store.regions("b").boxes.tolist() == [[0, 0, 128, 96]]
+
+    coco_file(boxes, [[0, 0, 64, 64]])
+    with pytest.raises(VqarError, match="boxes was"):
+        extract_features(empty, config)
+    add_images(empty, {"c": image}, "dev")
+    with pytest.raises(VqarError, match=r"does not list 1 of the images \(c\)"):
+        extract_features(empty, config, force=True)
+
+
+def test_a_grid_tiles_the_image_and_has_no_labels(empty):
+    add_images(empty, {"a": shapes(0, (120, 60))[0]})
+    extract_features(empty, DetectorConfig(grid=2, image_size=64))
+    store = FeatureStore(empty.features)
+    cells = [[0, 0, 60, 30], [60, 0, 120, 30], [0, 30, 60, 60], [60, 30, 120, 60]]
+    assert store.regions("a").boxes.tolist() == cells and store.label_names == []
+    assert len(np.unique(store.regions("a").features, axis=0)) == 4
+
+
+@pytest.mark.skipif(bool(find_spec("detectron2")), reason="detectron2 is installed")
+def test_without_detectron2_choosing_it_says_how_to_install_it(empty):
+    add_images(empty, {"a": shapes(0)[0]})
+    with pytest.raises(VqarError, match="make detectron2"):
+        extract_features(
+            empty, DetectorConfig(detector="COCO-Detection/faster_rcnn_R_50_C4_1x.yaml")
+        )
 
 
 def test_a_damaged_or_newer_store_is_named(workspace):

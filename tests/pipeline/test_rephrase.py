@@ -93,3 +93,26 @@ def test_selection(empty):
     assert {row["candidate"]: row["reason"] for row in rejects} == bad
     empty.rephrase("train").unlink()
     assert build_rephrase(empty, "train", RephraseConfig(threshold=0.8)) == stamp
+
+
+def test_candidates_from_a_file(empty, tmp_path):
+    row = {
+        "question_id": 1,
+        "image_id": 1,
+        "question": "Is the sofa on the left?",
+        "answers": ["no"],
+    }
+    toy.add_split(empty, "train", [row])
+    good = [
+        f"Is {which} on the left?" for which in ("the couch", "this sofa", "that sofa", "a sofa")
+    ]
+    lines = [f"is the sofa on the left;{text}" for text in [*good, "Is the sofa on the right?"]]
+    path = tmp_path / "llm.csv"
+    path.write_text("\n".join(["Question;Candidate", *lines, "Why?;How come?"]))
+    config = RephraseConfig(candidates=path, per_question=0, threshold=0.7)
+    stamp = build_rephrase(empty, "train", config)
+    kept = pq.read_table(empty.rephrase("train")).to_pydict()
+    assert sorted(kept["rephrasing"]) == sorted(good) and set(kept["source"]) == {"llm"}
+    assert stamp.summary["rejected"] == {"side": 1, "not a question of the split": 1}
+    path.write_text("\n".join(["Question;Candidate", *lines[:2]]))
+    assert build_rephrase(empty, "train", config).summary["rephrasings"] == 2

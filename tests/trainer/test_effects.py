@@ -105,7 +105,7 @@ def test_replacement_changes_features_only_where_it_may(prepared, bert, recipe):
         assert torch.equal(step.inputs.boxes, boxes) and torch.equal(step.targets, targets)
         changed = (step.inputs.features != before.features).any(-1).numpy()
         assert step.measures["touched/replacement"] == pytest.approx(changed.any(1).mean())
-        donors = method.donors(step)
+        donors = method.replacer.donors(step)
         for row, region in zip(*changed.nonzero(), strict=True):
             changes[region] += 1
             question, given = step.rows.questions[row], step.inputs.features[row, region].numpy()

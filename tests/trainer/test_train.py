@@ -174,7 +174,9 @@ def test_a_run_answers_with_its_training_data_and_text_encoder_gone(workspace, b
 def test_a_run_refuses_another_detectors_features(workspace, bert, tmp_path):
     fit(workspace, "baseline", toy.options(bert))
     store, other = FeatureStore(workspace.features), Workspace(workspace.root, tmp_path / "other")
-    toy.add_features(other, {key: store.regions(key) for key in store.row_of}, detector="another")
+    toy.add_features(
+        other, {key: store.regions(key) for key in store.image_ids}, detector="another"
+    )
     with pytest.raises(VqarError, match="detector was toy, now another"):
         evaluate_run(other, "run", "dev")
     with pytest.raises(VqarError, match="detector was toy, now another"):

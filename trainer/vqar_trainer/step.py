@@ -1,12 +1,12 @@
 """One process's share of one pass of a training step: all that a method reads and edits."""
 
-import zlib
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from vqar_trainer.data.draws import Draws
 from vqar_trainer.data.inputs import Inputs
 from vqar_trainer.data.samplers import Rows
 from vqar_trainer.models import VqaModel
@@ -14,16 +14,11 @@ from vqar_trainer.processes import Processes
 
 
 @dataclass
-class Step:
+class Step(Draws):
     model: VqaModel
     processes: Processes
-    seed: int
-    number: int  # counted from 0
     total_steps: int
-
-    whole: Rows  # of the update, over every process and accumulated pass
     peers: Rows  # of this pass, over every process
-    rows: Rows  # of this pass, in this process
 
     inputs: Inputs
     targets: Tensor  # (batch, answers)
@@ -55,21 +50,6 @@ class Step:
 
     def tensor(self, values: Tensor | np.ndarray) -> Tensor:
         return torch.as_tensor(values, device=self.targets.device)
-
-    def draw(self, key: str, distribution: str, *args: float, shape: tuple = ()) -> np.ndarray:
-        """(batch, *shape) from a NumPy distribution, the same however the update is divided."""
-        rng = np.random.default_rng([self.seed, 2, self.number, zlib.crc32(key.encode())])
-        values = getattr(rng, distribution)(*args, size=(len(self.whole), *shape))
-        return values[self.rows.offset : self.rows.offset + len(self.rows)]
-
-    def partners(self, key: str) -> np.ndarray:
-        """A permutation within each group. Only a row that is alone is its own partner."""
-        order = np.lexsort((self.draw(key, "random"), self.rows.groups))
-        following = np.arange(1, len(order) + 1)
-        following[self.rows.bounds[1:] - 1] = self.rows.bounds[:-1]
-        partners = np.empty_like(order)
-        partners[order] = order[following]
-        return partners
 
     def gather(self, values: Tensor) -> Tensor:
         """The rows of `peers`. Gradients reach this process's rows only."""

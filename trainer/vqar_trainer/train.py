@@ -18,7 +18,7 @@ from vqar_pipeline.workspace import Workspace
 from vqar_trainer.checkpoint import Checkpoint, new_checkpoint
 from vqar_trainer.config import TrainConfig
 from vqar_trainer.data.corpus import Corpus, TrainingQuestions
-from vqar_trainer.data.samplers import Sampler
+from vqar_trainer.data.samplers import NEEDS, Sampler, largest_group
 from vqar_trainer.data.vocabulary import Vocabulary
 from vqar_trainer.evaluation.answering import answer_questions, require_same_detector
 from vqar_trainer.evaluation.scores import Scorer
@@ -26,23 +26,19 @@ from vqar_trainer.loop import fit
 from vqar_trainer.methods import Method
 from vqar_trainer.objective import Objective
 from vqar_trainer.processes import Processes
+from vqar_trainer.recipes import BUILT_IN
 from vqar_trainer.recorder import Recorder
 from vqar_trainer.registry import method_class
-from vqar_trainer.resolve import completed
+from vqar_trainer.resolve import check_recipe, completed
 from vqar_trainer.runs import Run
 from vqar_trainer.updater import Updater
-
-BATCH_NEEDS = {
-    "rephrase": {"rephrase"},
-    "similar": {"similar"},
-    "contrastive": {"rephrase", "similar"},
-}
 
 
 def train(workspace: Workspace, name: str, config: TrainConfig, force: bool = False) -> Stamp:
     run, freshness, processes = Run(workspace, name), Freshness(workspace), Processes(config.device)
-    stamp = _stamp(run, config, freshness)
-    resuming = _continues(run, stamp, config, force)
+    asked, (config, skipped) = config, _workable(config, freshness)
+    stamp = _stamp(run, config, freshness).with_(settings=asked.plain())
+    resuming = _continues(run, stamp, asked, force)
     if resuming and run.stamp().fingerprint:
         log(f"{run.path} is up to date.")
         return run.stamp()
@@ -72,6 +68,7 @@ def train(workspace: Workspace, name: str, config: TrainConfig, force: bool = Fa
             fit(updater, recorder)
         summary = recorder.summary() | {
             "questions": len(questions.table),
+            "skipped_methods": skipped,
             "left_out": questions.left_out,
             "answers": len(checkpoint.vocabulary),
             "share_grouped": updater.sampler.share_grouped,
@@ -84,7 +81,7 @@ def train(workspace: Workspace, name: str, config: TrainConfig, force: bool = Fa
 
 def needs(config: TrainConfig) -> set[str]:
     """The kinds of artifact that a run reads of each training split."""
-    kinds = set(BATCH_NEEDS.get(config.batches, ()))
+    kinds = set(NEEDS[config.batches])
     for name, kind, settings in _methods(config):
         if (workable := kind.batches(settings)) and config.batches not in workable:
             raise VqarError(
@@ -116,8 +113,8 @@ def assemble(
     config: TrainConfig, questions: TrainingQuestions, checkpoint: Checkpoint, processes: Processes
 ) -> Updater:
     corpus = Corpus(questions, needs(config), checkpoint.vocabulary, checkpoint.tokenizer)
-    largest_group = {"random": 1, "contrastive": 2}.get(config.batches, config.group_size)
-    if config.batch_size < (least := largest_group * config.accumulate * processes.count):
+    least = largest_group(config.batches, config.group_size) * config.accumulate * processes.count
+    if config.batch_size < least:
         raise VqarError(
             f"`batch_size` must be at least {least}, to give every process a whole group in "
             "every accumulated pass."
@@ -128,6 +125,30 @@ def assemble(
         torch.manual_seed(config.seed)
         methods.append(kind(name, settings, checkpoint.model, corpus))
     return Updater(Objective(checkpoint.model, methods), sampler, config, processes)
+
+
+def _workable(config: TrainConfig, freshness: Freshness) -> tuple[TrainConfig, list[str]]:
+    """The config without the optional methods that the features cannot serve, and their names."""
+    indexed = {n: s for n, kind, s in _methods(config) if "overlap" in kind.needs(s)}
+    if config.blind or not indexed:
+        return config, []
+    freshness.require(f"questions/{split}" for split in config.train_splits)
+    if freshness.store.label_names:
+        return config, []
+    cause = f"the features in {freshness.store.path} have no labels"
+    if essential := [name for name, settings in indexed.items() if not settings.optional]:
+        workable = [name for name in BUILT_IN if not _needs_labels(check_recipe(name, {}))]
+        raise VqarError(
+            f"The method {essential[0]} needs the overlap index, and {cause}. "
+            f"These recipes work without: {', '.join(workable)}."
+        )
+    log(f"Training without {some(indexed)}, because {cause}.")
+    kept = {name: values for name, values in config.methods.items() if name not in indexed}
+    return config.model_copy(update={"methods": kept}), list(indexed)
+
+
+def _needs_labels(config: TrainConfig) -> bool:
+    return any("overlap" in kind.needs(s) and not s.optional for _, kind, s in _methods(config))
 
 
 def _methods(config: TrainConfig) -> list[tuple[str, type[Method], Any]]:

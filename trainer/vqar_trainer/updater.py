@@ -56,8 +56,9 @@ class Updater:
             rows = peers.part(processes.rank, processes.count)
             inputs = corpus.inputs(rows.questions, rows.wordings)
             targets = torch.from_numpy(corpus.targets(rows.questions))
-            place = (config.seed, number, self.total_steps, whole, peers, rows)
-            passes.append(Step(self.objective.model, processes, *place, inputs, targets))
+            draws = (config.seed, number, whole, rows)
+            setting = (self.objective.model, processes, self.total_steps, peers)
+            passes.append(Step(*draws, *setting, inputs, targets))
         return passes
 
     def gradients(self, passes: list[Step]) -> dict[str, float]:

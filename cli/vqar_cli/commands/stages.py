@@ -1,9 +1,9 @@
-"""The commands that prepare data."""
+"""The commands that make features, batches and indexes."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Option
+from typer import Option
 
 from vqar_cli.options import (
     DEFAULT_WORKSPACE,
@@ -12,19 +12,18 @@ from vqar_cli.options import (
     Force,
     Guard,
     Json,
+    Seed,
     Split,
     WorkspacePath,
     given,
     settings,
 )
-from vqar_cli.output import print_json, print_summary, say
+from vqar_cli.output import print_json, print_summary
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.workspace import Workspace
 
 if TYPE_CHECKING:
     from vqar_pipeline.artifacts.stamp import Stamp
-
-Seed = Annotated[int | None, Option(help="Fixes the random draw.")]
 
 
 def _stamp_of(table: Path) -> "Stamp | None":
@@ -33,68 +32,19 @@ def _stamp_of(table: Path) -> "Stamp | None":
     return read_stamp(table) if table.exists() else None
 
 
-def import_questions(
-    file: Annotated[Path, Argument(help="Questions in the official VQA JSON layout.")],
-    split: Split = "train",
-    annotations: Annotated[Path | None, Option(help="The file of their answers.")] = None,
-    images: Annotated[Path | None, Option(help="The folder of their images.")] = None,
-    workspace: WorkspacePath = DEFAULT_WORKSPACE,
-    features: Features = None,
-    force: Force = False,
-    as_json: Json = False,
-) -> None:
-    """Import VQA or VQA-Rephrasings questions as a split."""
-    from vqar_pipeline.stages import import_questions as stage
-
-    space = Workspace(workspace, features)
-    config = stage.ImportConfig(questions=file, annotations=annotations, images=images)
-    stamp = stage.import_questions(space, split, config, force)
-    print_summary(space.questions(split), stamp.summary, as_json)
-
-
-def split(
-    split: Split = "train",
-    mode: Annotated[
-        Literal["images", "priors"],
-        Option(help="Hold out whole images, or whole groups of one question type and answer."),
-    ] = "images",
-    share: Annotated[float | None, Option(help="To hold out: 0.1, or 0.3 for priors.")] = None,
-    rest: Annotated[str | None, Option(help="The name of the part to train on.")] = None,
-    held_out: Annotated[str | None, Option(help="The name of the other part.")] = None,
-    seed: Seed = None,
-    workspace: WorkspacePath = DEFAULT_WORKSPACE,
-    features: Features = None,
-    force: Force = False,
-    as_json: Json = False,
-) -> None:
-    """Carve a development split, or a changing-priors split."""
-    from vqar_pipeline.stages.split import SplitConfig, carve
-
-    options = given(split=split, mode=mode, share=share, rest=rest, held_out=held_out, seed=seed)
-    result = carve(Workspace(workspace, features), settings(SplitConfig, [], options), force)
-    if as_json:
-        return print_json(result)
-    for name, count in result["questions"].items():
-        say(f"{name}: {count:,} original questions")
-    if shift := result.get("shift"):
-        say(
-            f"Each question type's commonest training answer is right for "
-            f"{shift['prior_accuracy_rest']:.1f}% of the rest and "
-            f"{shift['prior_accuracy_held_out']:.1f}% of the held-out part. Over all types, their "
-            f"answers differ by a total variation of {shift['answer_total_variation']:.1f}%."
-        )
-
-
 def extract_features(
     detector: Annotated[
         str | None,
         Option(
-            help="A torchvision Faster R-CNN (default fasterrcnn_resnet50_fpn), or a transformers "
-            "detector such as facebook/detr-resnet-50."
+            help="A torchvision Faster R-CNN (default fasterrcnn_resnet50_fpn), a detectron2 "
+            "config or model-zoo name, or a transformers detector such as facebook/detr-resnet-50. "
+            "With --boxes or --grid, a backbone (default microsoft/resnet-50)."
         ),
     ] = None,
-    weights: Annotated[Path | None, Option(help="Your own Faster R-CNN state dict.")] = None,
+    weights: Annotated[Path | None, Option(help="Your own Faster R-CNN checkpoint.")] = None,
     labels: Annotated[Path | None, Option(help="Its class names, if not COCO's.")] = None,
+    boxes: Annotated[Path | None, Option(help="Your own boxes, in COCO's layout.")] = None,
+    grid: Annotated[int | None, Option(help="N by N cells, in place of detections.")] = None,
     regions: Annotated[int | None, Option(help="Regions to an image (default 36).")] = None,
     image_size: Annotated[int | None, Option(help="Pixels on the short side.")] = None,
     precision: Annotated[str | None, Option(help="auto, float32 or bfloat16.")] = None,
@@ -112,13 +62,21 @@ def extract_features(
         detector=detector,
         weights=weights,
         labels=labels,
+        boxes=boxes,
+        grid=grid,
         regions=regions,
         image_size=image_size,
         precision=precision,
     )
     old = feature_folder(space.features).manifest()
-    if old and detector not in (None, old.settings["detector"]):
-        options = {"weights": None, "labels": None} | options  # those were the other detector's
+    if old and old.summary.get("imported") and not options:
+        raise VqarError(f"{space.features} was imported. Extend it with `vqar import-features`.")
+    # The store's settings carry over only while the source of regions stays the same.
+    asked = settings(stage.DetectorConfig, [], options).plain()
+    if old and any(old.settings.get(k) != asked[k] for k in options.keys() & {"detector", "grid"}):
+        old = None
+    if old and boxes and not old.settings.get("boxes"):
+        old = None
     result = stage.extract_features(space, settings(stage.DetectorConfig, [old], options), force)
     print_summary(space.features, result, as_json)
 
@@ -173,10 +131,14 @@ def build_batches(
         float | None, Option(help="The least cosine (default 0.9 to rephrase, 0.95 for similar).")
     ] = None,
     per_question: Annotated[
-        int | None, Option(help="The most to keep (default 3 to rephrase, 10 for similar).")
+        int | None,
+        Option(help="The most to keep (default 3 to rephrase, where 0 is all; 10 for similar)."),
     ] = None,
     exact: Annotated[
         bool | None, Option("--exact/--approximate", help="Compare every pair when mining.")
+    ] = None,
+    candidates: Annotated[
+        Path | None, Option(help="A file of `question` and `candidate`, in place of round trips.")
     ] = None,
     encoder: Encoder = None,
     guard: Guard = None,
@@ -188,12 +150,15 @@ def build_batches(
 ) -> None:
     """Build Rephrase or Similar batches."""
     space = Workspace(workspace, features)
-    if (exact if mode == "rephrase" else guard) is not None:
-        raise VqarError("--exact goes with --mode similar, and --guard with --mode rephrase.")
+    if given(exact=exact) if mode == "rephrase" else given(guard=guard, file=candidates):
+        raise VqarError(
+            "--exact goes with --mode similar, and --guard and --candidates with rephrase."
+        )
     options = given(
         threshold=threshold,
         per_question=per_question,
         exact=exact,
+        candidates=candidates,
         encoder=encoder,
         guard=guard,
         seed=seed,
@@ -230,7 +195,7 @@ def index_overlap(
 
     space = Workspace(workspace, features)
     summaries = {}
-    for name in [split] if split else splits_with_images(space):
+    for name in [split] if split else splits_with_images(space, as_files=False):
         earlier = [_stamp_of(space.overlap(name))]
         config = settings(stage.OverlapConfig, earlier, given(score_floor=score_floor))
         summaries[name] = stage.index_overlap(space, name, config, force).summary

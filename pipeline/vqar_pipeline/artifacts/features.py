@@ -6,9 +6,9 @@ could not be read has no regions and an `error`. Where two shards hold an image,
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from vqar_pipeline.artifacts.stamp import Stamp, reading
 from vqar_pipeline.errors import MissingError, StaleError, VqarError, some
 from vqar_pipeline.files import file_digest, fingerprint
+from vqar_pipeline.images import canonical_id
 from vqar_pipeline.shards import ShardFolder
 
 PER_REGION = {
@@ -71,6 +72,11 @@ def feature_folder(path: Path) -> ShardFolder:
     return ShardFolder(path, ".h5")
 
 
+def essentials(stamp: Stamp) -> dict[str, Any]:
+    """What every shard of a store must have been made with."""
+    return stamp.sources | stamp.inputs | {"regions": stamp.settings.get("regions")}
+
+
 def write_shard(path: Path, images: Sequence[Extracted], stamp: Stamp) -> None:
     found = {row: image.regions for row, image in enumerate(images) if image.regions}
     counts = [len(image.regions.boxes) if image.regions else 0 for image in images]
@@ -100,11 +106,16 @@ class FeatureStore:
         folder = feature_folder(path)
         stamp = folder.manifest()
         if stamp is None:
-            raise MissingError(f"There are no features in {path}. Run `vqar extract-features`.")
+            raise MissingError(
+                f"{path} has no features. Run `vqar extract-features` or `import-features`."
+            )
         self.path = path
         self.stamp = stamp
         self.feature_size: int = stamp.summary["feature_size"]
         self.label_names: list[str] = stamp.summary["label_names"]
+        # Dumps and question files name one image in different ways.
+        self.imported: bool = stamp.summary.get("imported", False)
+        self._key = canonical_id if self.imported else str
         self._shards = folder.shards()
         self._places: list[tuple[Path, int]] = []
         self.sources: list[Source] = []
@@ -121,7 +132,7 @@ class FeatureStore:
                 self.errors += _values(file["error"])
                 ids += _values(file["image_id"])
                 counts += _values(file["region_count"])
-        self.row_of = {image_id: row for row, image_id in enumerate(ids)}
+        self._row_of = {image_id: row for row, image_id in enumerate(ids)}
         self.region_counts = np.array(counts, np.int64)
         self.max_regions = max(counts, default=0)
 
@@ -130,12 +141,30 @@ class FeatureStore:
         """What a model trained on these features needs any other store to share."""
         return self.stamp.sources
 
+    @property
+    def image_ids(self) -> list[str]:
+        return list(self._row_of)
+
+    def __contains__(self, image_id: str) -> bool:
+        return self._key(image_id) in self._row_of
+
+    def row(self, image_id: str) -> int:
+        if image_id not in self:
+            raise MissingError(f"{self.path} has no image {image_id}. {self._remedy}")
+        return self._row_of[self._key(image_id)]
+
     def rows(self, image_ids: Iterable[str]) -> np.ndarray:
-        return np.array([self.row_of[image_id] for image_id in image_ids], np.int64)
+        return np.fromiter(map(cache(self.row), image_ids), np.int64)
+
+    @property
+    def _remedy(self) -> str:
+        if self.imported:
+            return "Run `vqar import-features` on the dump that holds them."
+        return "Run `vqar extract-features`; their split must have been imported with --images."
 
     def unreadable(self, image_ids: Iterable[str]) -> dict[str, str]:
         """The images that have no regions, each with the reason."""
-        errors = {image_id: self.errors[self.row_of[image_id]] for image_id in image_ids}
+        errors = {image_id: self.errors[self.row(image_id)] for image_id in image_ids}
         return {image_id: error for image_id, error in errors.items() if error}
 
     def outdated(self, files: Mapping[str, Path | None]) -> list[str]:
@@ -143,16 +172,16 @@ class FeatureStore:
         return [
             image_id
             for image_id, path in files.items()
-            if path and image_id in self.row_of
-            if not self.sources[self.row_of[image_id]].matches(path)
+            if path and image_id in self and not self.imported
+            if not self.sources[self.row(image_id)].matches(path)
         ]
 
     def fingerprint(self, files: Mapping[str, Path | None]) -> str:
         """Covers these images alone, so adding others to the store makes nothing stale."""
-        if missing := [image_id for image_id in files if image_id not in self.row_of]:
+        if missing := [image_id for image_id in files if image_id not in self]:
             raise MissingError(
                 f"{self.path} lacks {len(missing):,} of the split's {len(files):,} images "
-                f"({some(missing)}). Run `vqar extract-features`."
+                f"({some(missing)}). {self._remedy}"
             )
         if changed := self.outdated(files):
             raise StaleError(
@@ -160,7 +189,7 @@ class FeatureStore:
                 "extracted from. Run `vqar extract-features`."
             )
         digests = [self.sources[row].digest for row in self.rows(files)]
-        return fingerprint([self.identity, self.stamp.settings.get("regions"), digests])
+        return fingerprint([essentials(self.stamp), digests])
 
     def read_features(self, rows: np.ndarray) -> np.ndarray:
         """(rows, max regions, feature size) in float16, zero past each image's regions."""
@@ -175,7 +204,7 @@ class FeatureStore:
         return features
 
     def regions(self, image_id: str) -> Regions:
-        row = self.row_of[image_id]
+        row = self.row(image_id)
         width, height = self.image_sizes[row].tolist()
         arrays = [array[row] for array in (self.boxes, self.labels, self.scores, self.background)]
         arrays.insert(0, self.read_features(np.array([row]))[0])

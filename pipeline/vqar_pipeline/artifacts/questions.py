@@ -68,9 +68,10 @@ def read_originals(workspace: Workspace, split: str) -> pa.Table:
     return table.filter(table["rephrasing_of"].is_null())
 
 
-def splits_with_images(workspace: Workspace) -> list[str]:
+def splits_with_images(workspace: Workspace, as_files: bool = True) -> list[str]:
+    key = "image_folder" if as_files else "images"
     stamps = {split: questions_stamp(workspace, split) for split in workspace.splits()}
-    if not (splits := [split for split in stamps if stamps[split].summary["image_folder"]]):
+    if not (splits := [split for split in stamps if stamps[split].summary[key]]):
         raise MissingError(
             f"No split in {workspace.root} has images. "
             "Run `vqar import-questions FILE --split train --images DIR`."
@@ -81,6 +82,10 @@ def splits_with_images(workspace: Workspace) -> list[str]:
 def image_files(workspace: Workspace, split: str) -> dict[str, Path | None]:
     """Each of the split's images, with its file if there is one."""
     ids = read_questions(workspace, split, ["image_id"])["image_id"].unique().to_pylist()
+    if ids == [None]:
+        raise MissingError(
+            f"The split {split} names no images. Import it with --column image=NAME."
+        )
     folder = questions_stamp(workspace, split).summary["image_folder"]
     found = locate_images(Path(folder), ids) if folder else {}
     return {image_id: found.get(image_id) for image_id in ids}

@@ -36,7 +36,7 @@ class Stamp(BaseModel):
 
 @contextmanager
 def reading(path: Path, *kinds: type[Exception]) -> Iterator[None]:
-    caught = (OSError, ValueError, KeyError, TypeError, *kinds)
+    caught: tuple[type[Exception], ...] = (OSError, ValueError, KeyError, TypeError, *kinds)
     try:
         yield
     except caught as error:

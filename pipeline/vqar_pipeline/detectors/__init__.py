@@ -1,13 +1,15 @@
 """Detectors turn images into regions."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from PIL.Image import Image
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from vqar_pipeline.artifacts.features import Regions
-from vqar_pipeline.config import Config, NameOrFolder, UserPath
+from vqar_pipeline.config import Config, NameOrPath, UserPath
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.files import file_digest
 from vqar_pipeline.pretrained import identity
@@ -17,9 +19,26 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
+DEFAULT_BACKBONE = "microsoft/resnet-50"
+INSTALL_DETECTRON2 = (
+    "This detector needs detectron2, which is not on PyPI. `make detectron2` in vqar's checkout "
+    "sets it up, or run `micromamba create -n vqar -c conda-forge python=3.12 pip detectron2` "
+    "and then pip install vqar into that environment."
+)
+
+
+class Picture(NamedTuple):
+    image_id: str
+    path: Path
+    size: tuple[int, int]  # width, height
+
+
 class DetectorConfig(Config):
-    # A torchvision Faster R-CNN architecture, or a transformers detector's name or folder.
-    detector: NameOrFolder = "fasterrcnn_resnet50_fpn"
+    # A torchvision Faster R-CNN, a detectron2 config or model-zoo name (.yaml), or a transformers
+    # detector's name or folder. With `boxes` or `grid`, a transformers backbone.
+    detector: NameOrPath = "fasterrcnn_resnet50_fpn"
+    boxes: UserPath | None = None
+    grid: int | None = Field(None, ge=1, le=30)
     weights: UserPath | None = None
     labels: UserPath | None = None
     regions: int = Field(36, ge=1, le=1000)
@@ -28,11 +47,19 @@ class DetectorConfig(Config):
     # Of DETR's backbone. Other detectors run in float32.
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _backbone_by_default(cls, values: Any) -> Any:
+        given = isinstance(values, dict) and (values.get("boxes") or values.get("grid"))
+        return {"detector": DEFAULT_BACKBONE} | values if given else values
+
     def identity(self) -> dict[str, str]:
         """Everything that decides what a feature means."""
         files = {"weights": self.weights, "labels": self.labels}
         return {
             "detector": identity(self.detector),
+            **({"pooled_for": "boxes"} if self.boxes else {}),
+            **({"grid": str(self.grid)} if self.grid else {}),
             "image_size": str(self.image_size or "default"),
             **{role: file_digest(path) for role, path in files.items() if path},
         }
@@ -50,20 +77,37 @@ class Detector(Protocol):
     def prepare(self, image: Image) -> "Tensor":
         """The image, resized and normalised: (3, height, width)."""
 
-    def detect(self, pixels: "Tensor", image_sizes: Sequence[tuple[int, int]]) -> list[Regions]:
+    def detect(self, pixels: "Tensor", pictures: Sequence[Picture]) -> list[Regions]:
         """Regions for a stack of prepared images. Only equal shapes stack, so none is padded."""
 
 
-def load_detector(config: DetectorConfig) -> Detector:
-    if config.detector.startswith("fasterrcnn"):
+def load_detector(config: DetectorConfig, files: Mapping[str, Path | None]) -> Detector:
+    """`files` are the images that it is to serve."""
+    if config.detector.endswith((".yaml", ".yml")):
+        if not find_spec("detectron2"):
+            raise VqarError(INSTALL_DETECTRON2)
+        from vqar_pipeline.detectors.detectron import Detectron
+
+        detector: Callable[[DetectorConfig], Detector] = Detectron
+    elif config.detector.startswith("fasterrcnn"):
         from vqar_pipeline.detectors.faster_rcnn import FasterRcnn
 
-        return FasterRcnn(config)
-    if config.weights or config.labels or config.detector.endswith((".pt", ".pth")):
+        detector = FasterRcnn
+    elif config.weights or config.labels or config.detector.endswith((".pt", ".pth", ".pkl")):
         raise VqarError(
-            "A weights file goes with a torchvision architecture: --detector "
-            "fasterrcnn_resnet50_fpn --weights FILE. A transformers detector is a name or a folder."
+            "A weights file goes with a torchvision architecture or a detectron2 config: "
+            "--detector fasterrcnn_resnet50_fpn --weights FILE. Other models are names or folders."
         )
-    from vqar_pipeline.detectors.transformer import TransformerDetector
+    elif config.boxes or config.grid:
+        from vqar_pipeline.detectors.given import GivenRegions
 
-    return TransformerDetector(config)
+        return GivenRegions(config, files)
+    else:
+        from vqar_pipeline.detectors.transformer import TransformerDetector
+
+        detector = TransformerDetector
+    if config.boxes or config.grid:
+        raise VqarError(
+            f"With --boxes or --grid, --detector is a backbone like {DEFAULT_BACKBONE}."
+        )
+    return detector(config)

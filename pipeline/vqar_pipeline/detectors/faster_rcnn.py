@@ -8,12 +8,13 @@ import torch
 from PIL.Image import Image
 from safetensors.torch import load_file
 from torch import Tensor, nn
-from torchvision import models, ops
+from torchvision import models
 from torchvision.models.detection.image_list import ImageList
 from torchvision.transforms.functional import to_tensor
 
 from vqar_pipeline.artifacts.features import Regions
-from vqar_pipeline.detectors import DetectorConfig
+from vqar_pipeline.detectors import DetectorConfig, Picture
+from vqar_pipeline.detectors.proposals import or_whole_image, select_regions
 from vqar_pipeline.device import best_device
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.files import file_digest, read_names
@@ -50,47 +51,30 @@ class FasterRcnn:
         return transform.resize(transform.normalize(to_tensor(image)), None)[0]
 
     @torch.inference_mode()
-    def detect(self, pixels: Tensor, image_sizes: Sequence[tuple[int, int]]) -> list[Regions]:
+    def detect(self, pixels: Tensor, pictures: Sequence[Picture]) -> list[Regions]:
         model, heads = self.model, self.model.roi_heads
         shape = (pixels.shape[2], pixels.shape[3])
         stack = model.transform.batch_images(list(pixels.to(self.device)))
         images = ImageList(stack, [shape] * len(pixels))
         maps = model.backbone(images.tensors)
         proposals, _ = model.rpn(images, maps)
-        # A broken or untrained network may propose nothing at all.
-        whole = stack.new_tensor([[0, 0, shape[1], shape[0]]])
-        proposals = [boxes if len(boxes) else whole for boxes in proposals]
+        proposals = [or_whole_image(boxes, shape) for boxes in proposals]
         features = heads.box_head(heads.box_roi_pool(maps, proposals, images.image_sizes))
         logits, offsets = heads.box_predictor(features)
-        boxes = ops.clip_boxes_to_image(heads.box_coder.decode(offsets, proposals), shape)
+        columns = (features, logits.softmax(-1), heads.box_coder.decode(offsets, proposals))
         counts = [len(each) for each in proposals]
-        parts = (tensor.split(counts) for tensor in (features, logits.softmax(-1), boxes))
+        parts = zip(*(column.split(counts) for column in columns), strict=True)
         return [
-            self._select(features, probabilities, boxes, shape, size)
-            for features, probabilities, boxes, size in zip(*parts, image_sizes, strict=True)
+            select_regions(
+                *part,
+                no_object=0,
+                shape=shape,
+                image_size=picture.size,
+                nms_threshold=heads.nms_thresh,
+                count=self.count,
+            )
+            for part, picture in zip(parts, pictures, strict=True)
         ]
-
-    def _select(
-        self,
-        features: Tensor,
-        probabilities: Tensor,
-        class_boxes: Tensor,
-        shape: tuple[int, int],
-        image_size: tuple[int, int],
-    ) -> Regions:
-        scores, labels = probabilities[:, 1:].max(-1)
-        labels += 1  # column 0 is no-object
-        boxes = class_boxes[torch.arange(len(labels), device=self.device), labels]
-        solid = ops.remove_small_boxes(boxes, 1e-2)
-        threshold = self.model.roi_heads.nms_thresh
-        survivors = solid[ops.batched_nms(boxes[solid], scores[solid], labels[solid], threshold)]
-        # Suppressed proposals rank last, and fill up an image that has few others.
-        rank = scores.double()
-        rank[survivors] += 2
-        keep = rank.argsort(descending=True, stable=True)[: self.count]
-        scale = boxes.new_tensor([image_size[0] / shape[1], image_size[1] / shape[0]] * 2)
-        columns = (features, boxes * scale, labels, scores, probabilities[:, 0])
-        return Regions(image_size, *(column[keep].cpu().numpy() for column in columns))
 
 
 def _from_file(architecture: str, path: Path, options: dict[str, Any]) -> Any:

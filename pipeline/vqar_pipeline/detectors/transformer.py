@@ -9,7 +9,7 @@ from torchvision.ops import box_convert
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
 from vqar_pipeline.artifacts.features import Regions
-from vqar_pipeline.detectors import DetectorConfig
+from vqar_pipeline.detectors import DetectorConfig, Picture
 from vqar_pipeline.detectors.backbone import speed_up
 from vqar_pipeline.device import best_device, best_dtype
 from vqar_pipeline.errors import some
@@ -44,7 +44,8 @@ class TransformerDetector:
         return inputs["pixel_values"][0]
 
     @torch.inference_mode()
-    def detect(self, pixels: Tensor, image_sizes: Sequence[tuple[int, int]]) -> list[Regions]:
+    def detect(self, pixels: Tensor, pictures: Sequence[Picture]) -> list[Regions]:
+        image_sizes = [picture.size for picture in pictures]
         output = self.model(pixel_values=pixels.to(self.device))
         if output.logits.shape[-1] > len(self.label_names):  # the last column is no-object
             probabilities = output.logits.softmax(-1)

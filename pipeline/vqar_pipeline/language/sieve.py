@@ -20,7 +20,7 @@ class SieveConfig(Config):
     encoder: NameOrFolder = DEFAULT_ENCODER
     threshold: float = Field(0.9, ge=-1, le=1)
     guard: bool = True
-    per_question: int = Field(3, ge=1)
+    per_question: int = Field(3, ge=0)  # 0 is no cap
 
     def identity(self) -> dict[str, str]:
         return {"encoder": identity(self.encoder), "guard": guard.identity() if self.guard else ""}
@@ -65,7 +65,7 @@ class Sieve:
         return rejects
 
     def has_enough(self, question: str) -> bool:
-        return len(self.kept.get(question, ())) >= self.config.per_question
+        return 0 < self.config.per_question <= len(self.kept.get(question, ()))
 
     def _is_new(self, question: str, candidate: str) -> bool:
         key = (question, wording_key(candidate))

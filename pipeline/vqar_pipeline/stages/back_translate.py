@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,15 +21,19 @@ from vqar_pipeline.artifacts.translations import (
     write_shard,
 )
 from vqar_pipeline.config import NameOrFile, differences
+from vqar_pipeline.errors import VqarError, some
 from vqar_pipeline.language.pivots import Pivot, resolve_pivots
+from vqar_pipeline.language.round_trip import RoundTrip
 from vqar_pipeline.language.sieve import Sieve, SieveConfig
 from vqar_pipeline.progress import log
 from vqar_pipeline.workspace import Workspace
 
+if TYPE_CHECKING:
+    from vqar_pipeline.language.translator import Translator
+
 SHARD_SIZE = 2048
 STEP = 512
-
-RoundTrip = Callable[[Sequence[str]], list[list[str]]]
+SAMPLES = 8
 
 
 class TranslateConfig(SieveConfig):
@@ -47,13 +51,13 @@ def back_translate(
     inputs = Freshness(workspace).require([f"questions/{split}"])
     pivots = resolve_pivots(config.pivots)
     sources = {f"pivot {pivot.name}": pivot.identity() for pivot in pivots}
-    stamp = Stamp(settings=config.plain(), inputs=inputs, sources=sources)
+    stamp = Stamp(settings=config.plain(), inputs=inputs, sources=sources, summary={"models": []})
     folder = translation_folder(workspace, split)
     old = folder.manifest()
     start_over = old is not None and _must_start_over(folder.path, old, stamp, force)
     if old and not start_over:
-        stamp = stamp.with_(sources=old.sources | sources)
-        same = stamp == old.with_(fingerprint="", summary={})
+        stamp = stamp.with_(sources=old.sources | sources, summary=old.summary)
+        same = stamp == old.with_(fingerprint="")
         if same and old.fingerprint == shards_fingerprint(folder):
             log(f"{folder.path} is up to date.")
             return old
@@ -63,21 +67,38 @@ def back_translate(
     sieve = Sieve(config)
     if not config.all_pivots:
         sieve.encoder.encode(wordings[:1])  # an encoder that cannot load fails before any writing
-    load = _loader(config)
+    load, skipped = _loader(config), {}
+
+    def translate(pivot: Pivot, pending: list[str], start_over: bool) -> str | None:
+        round_trip = RoundTrip(pivot, load, config.beams)
+        if not (fault := round_trip.fault(wordings[:: -(-len(wordings) // SAMPLES)])):
+            with folder.writing(stamp, start_over):
+                title = f"Translating {split} via {pivot.name}"
+                work = partial(_translate_shard, round_trip, stamp)
+                folder.run(pending, work, shard_size=SHARD_SIZE, title=title, unit="wordings")
+        return fault
+
     for pivot in pivots:
         tried = set(_of_pivot(done, pivot)["question"].to_pylist())
         pending = [text for text in wordings if text not in tried and not sieve.has_enough(text)]
-        if pending:
-            work = partial(_translate_shard, load(pivot), pivot, stamp)
-            with folder.writing(stamp, start_over):
-                title = f"Translating {split} via {pivot.name}"
-                folder.run(pending, work, shard_size=SHARD_SIZE, title=title, unit="wordings")
-            start_over = False
-            done = read_translations(workspace, split)
+        if pending and (fault := translate(pivot, pending, start_over)):
+            log(f"Skipping the pivot {pivot.name}: {fault}.")
+            skipped[pivot.name] = fault
+        elif pending:
+            start_over, done = False, read_translations(workspace, split)
         if not config.all_pivots and pivot is not pivots[-1]:
             sieve.add(candidates(_of_pivot(done, pivot)))
+    if len(skipped) == len(pivots):
+        raise VqarError(f"Every pivot failed its check ({some(skipped)}). Give other --pivots.")
 
-    summary = {"wordings": len(wordings), "candidates": pc.count(done["candidate"]).as_py()}
+    used = set(done["pivot"].unique().to_pylist())
+    models = [leg.model for p in pivots if p.name in used for leg in (p.forward, p.back)]
+    summary = {
+        "wordings": len(wordings),
+        "candidates": pc.count(done["candidate"]).as_py(),
+        "models": list(dict.fromkeys([*stamp.summary["models"], *models])),
+        "skipped": skipped,
+    }
     stamp = stamp.with_(fingerprint=shards_fingerprint(folder), summary=summary)
     folder.write_manifest(stamp)
     return stamp
@@ -100,31 +121,15 @@ def _of_pivot(table: pa.Table, pivot: Pivot) -> pa.Table:
     return table.filter(pc.field("pivot") == pivot.name)
 
 
-def _loader(config: TranslateConfig) -> Callable[[Pivot], RoundTrip]:
+def _loader(config: TranslateConfig) -> Callable[[str], "Translator"]:
     from vqar_pipeline.language.translator import Translator
 
     # One pair at a time, which the next pivot may share.
-    translator = lru_cache(maxsize=2)(lambda model: Translator(model, config.precision))
-
-    def load(pivot: Pivot) -> RoundTrip:
-        forward, back = translator(pivot.forward.model), translator(pivot.back.model)
-
-        def round_trip(texts: Sequence[str]) -> list[list[str]]:
-            foreign = forward.translate(texts, pivot.forward.prompt)
-            distinct = list(dict.fromkeys(text for found in foreign for text in found))
-            returned = back.translate(distinct, pivot.back.prompt, config.beams, config.beams)
-            english = dict(zip(distinct, returned, strict=True))
-            return [english[found[0]] if found else [] for found in foreign]
-
-        round_trip([])  # checks the prompts
-        return round_trip
-
-    return load
+    return lru_cache(maxsize=2)(lambda model: Translator(model, config.precision))
 
 
 def _translate_shard(
     round_trip: RoundTrip,
-    pivot: Pivot,
     stamp: Stamp,
     wordings: Sequence[str],
     path: Path,
@@ -135,4 +140,4 @@ def _translate_shard(
         chunk = wordings[start : start + STEP]
         returned += round_trip(chunk)
         advance(len(chunk))
-    write_shard(path, pivot.name, list(zip(wordings, returned, strict=True)), stamp)
+    write_shard(path, round_trip.pivot.name, list(zip(wordings, returned, strict=True)), stamp)

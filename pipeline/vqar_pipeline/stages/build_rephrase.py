@@ -1,8 +1,10 @@
 """`vqar build-batches --mode rephrase`: sift the round trips, and draw each question's own."""
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
+from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
@@ -10,30 +12,44 @@ from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.questions import read_originals
 from vqar_pipeline.artifacts.rephrasings import write_rephrasings
 from vqar_pipeline.artifacts.stamp import Stamp, current_stamp
-from vqar_pipeline.artifacts.translations import candidates, read_translations
-from vqar_pipeline.language.sieve import Sieve, SieveConfig
+from vqar_pipeline.artifacts.translations import SCHEMA, candidates, read_translations
+from vqar_pipeline.config import UserPath
+from vqar_pipeline.errors import VqarError
+from vqar_pipeline.files import file_digest
+from vqar_pipeline.language.sieve import Sieve, SieveConfig, Verdict
+from vqar_pipeline.language.words import wording_key
 from vqar_pipeline.progress import progress
+from vqar_pipeline.readers.records import Records
 from vqar_pipeline.workspace import Workspace
 
 STEP = 8192
 
 
 class RephraseConfig(SieveConfig):
+    # A file of `question` and `candidate` from any source, in place of the back-translations.
+    candidates: UserPath | None = None
     seed: int = Field(0, ge=0)
 
 
 def build_rephrase(
     workspace: Workspace, split: str, config: RephraseConfig, force: bool = False
 ) -> Stamp:
-    inputs = Freshness(workspace).require([f"questions/{split}", f"translations/{split}"])
-    stamp = Stamp(settings=config.plain(), inputs=inputs, sources=config.identity())
+    kinds = ["questions"] if config.candidates else ["questions", "translations"]
+    inputs = Freshness(workspace).require(f"{kind}/{split}" for kind in kinds)
+    sources = {"candidates": file_digest(config.candidates)} if config.candidates else {}
+    stamp = Stamp(settings=config.plain(), inputs=inputs, sources=config.identity() | sources)
     if current := current_stamp(workspace.rephrase(split), stamp, force):
         return current
 
     questions = read_originals(workspace, split).select(["question_id", "image_id", "question"])
-    round_trips = read_translations(workspace, split)
-    round_trips = round_trips.filter(pc.field("question").isin(questions["question"].unique()))
-    sieve, rejects = Sieve(config), []
+    wordings, sieve = questions["question"].unique(), Sieve(config)
+    if config.candidates:
+        round_trips, rejects = _read_candidates(config.candidates, wordings.to_pylist())
+    else:
+        round_trips = read_translations(workspace, split).filter(
+            pc.field("question").isin(wordings)
+        )
+        rejects = []
     with progress(f"Sifting {split}", len(round_trips), "candidates") as advance:
         for start in range(0, len(round_trips), STEP):
             chunk = round_trips.slice(start, STEP)
@@ -47,7 +63,7 @@ def build_rephrase(
         draw = random.Random(f"{config.seed} {question['question_id']}")
         kept += [
             question | {"rephrasing": each.candidate, **each._asdict()}
-            for each in draw.sample(passed, min(config.per_question, len(passed)))
+            for each in draw.sample(passed, min(config.per_question or len(passed), len(passed)))
         ]
     summary = {
         "questions": len(questions),
@@ -57,3 +73,24 @@ def build_rephrase(
     }
     reject_rows = [verdict._asdict() for verdict in rejects]
     return write_rephrasings(workspace, split, kept, reject_rows, stamp.with_(summary=summary))
+
+
+def _read_candidates(path: Path, wordings: list[str]) -> tuple[pa.Table, list[Verdict]]:
+    """The candidates of the split's wordings, and as rejects those of other questions."""
+    file = Records(path, ["candidate", "question", "source"], "candidates")
+    file.require("question")
+    spellings = defaultdict(list)
+    for wording in wordings:
+        spellings[wording_key(wording)].append(wording)
+    rows, rejects = [], []
+    for record in file.records:
+        question = record.required("question", record.text("question"))
+        candidate, source = record.text("candidate") or "", record.label("source") or path.stem
+        own = spellings.get(wording_key(question), [])
+        if not (own and candidate):
+            reason = "empty" if own else "not a question of the split"
+            rejects.append(Verdict(question, candidate, source, None, reason))
+        rows += [{"question": text, "pivot": source, "candidate": candidate} for text in own]
+    if not rows:
+        raise VqarError(f"No question in {path} is in the split. The first is {rejects[0][0]!r}.")
+    return pa.Table.from_pylist(rows, SCHEMA), rejects

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
+import pyarrow.compute as pc
 from pydantic import Field
 
 from vqar_pipeline.artifacts.freshness import Freshness
@@ -42,8 +43,11 @@ def build_similar(
     if current := current_stamp(workspace.similar(split), stamp, force):
         return current
 
-    questions = read_questions(workspace, split, ["question_id", "image_id", "question"])
-    texts, images = questions["question"].to_pylist(), questions["image_id"].to_pylist()
+    places = ["image_id", "rephrasing_of", "question_id"]
+    questions = read_questions(workspace, split, ["question", *places])
+    texts = questions["question"].to_pylist()
+    # With no images, only a question's own rephrasings are known to share one.
+    images = pc.coalesce(*(questions[name] for name in places)).to_pylist()
     by_wording: dict[str, list[int]] = {}
     for row, text in enumerate(texts):
         by_wording.setdefault(wording_key(text), []).append(row)

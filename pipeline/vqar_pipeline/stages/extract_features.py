@@ -12,13 +12,14 @@ from vqar_pipeline.artifacts.features import (
     Extracted,
     FeatureStore,
     Source,
+    essentials,
     feature_folder,
     write_shard,
 )
 from vqar_pipeline.artifacts.questions import image_files, splits_with_images
 from vqar_pipeline.artifacts.stamp import Stamp, require_force
 from vqar_pipeline.config import differences
-from vqar_pipeline.detectors import Detector, DetectorConfig, load_detector
+from vqar_pipeline.detectors import Detector, DetectorConfig, Picture, load_detector
 from vqar_pipeline.errors import VqarError, first_line, some
 from vqar_pipeline.files import file_digest
 from vqar_pipeline.images import open_image
@@ -38,9 +39,11 @@ def extract_features(
 ) -> dict[str, Any]:
     files = _all_image_files(workspace)
     folder = feature_folder(workspace.features)
-    stamp = Stamp(settings=config.plain(), sources=config.identity())
+    # Other boxes call for new features, but a run trained on the old ones can still read them.
+    boxes = {"boxes": file_digest(config.boxes)} if config.boxes else {}
+    stamp = Stamp(settings=config.plain(), sources=config.identity(), inputs=boxes)
     old = folder.manifest()
-    changes = differences(_essentials(old), _essentials(stamp)) if old else []
+    changes = differences(essentials(old), essentials(stamp)) if old else []
     require_force(folder.path, changes, force)
 
     jobs = list(files.items())
@@ -54,7 +57,7 @@ def extract_features(
             "Run `vqar import-questions` again with --images."
         )
     else:
-        detector = load_detector(config)
+        detector = load_detector(config, files)
         summary = {"feature_size": detector.feature_size, "label_names": detector.label_names}
         stamp = stamp.with_(summary=summary)
         with folder.writing(stamp, start_over=bool(changes)):
@@ -65,10 +68,6 @@ def extract_features(
     for image_id, error in unreadable.items():
         log(f"Image {image_id} is left out: {error}")
     return {"images": len(files), "extracted": len(jobs), "unreadable": unreadable}
-
-
-def _essentials(stamp: Stamp) -> dict[str, Any]:
-    return stamp.sources | {"regions": stamp.settings.get("regions")}
 
 
 def _all_image_files(workspace: Workspace) -> dict[str, Path | None]:
@@ -91,11 +90,11 @@ def _remaining(store: FeatureStore, files: dict[str, Path | None], force: bool) 
     usurped = [
         image_id
         for image_id in sorted(outdated)
-        if store.sources[store.row_of[image_id]].path not in ("", str(files[image_id]))
+        if store.sources[store.row(image_id)].path not in ("", str(files[image_id]))
     ]
     if usurped:
         require_force(store.path, [f"images {some(usurped)} came from other files"], force)
-    return [job for job in files.items() if job[0] in outdated or job[0] not in store.row_of]
+    return [job for job in files.items() if job[0] in outdated or job[0] not in store]
 
 
 def _extract_shard(
@@ -128,12 +127,13 @@ def _extract_window(
             done[image_id] = Extracted(image_id, source, None, first_line(error))
             advance(1)
         else:
-            by_shape[pixels.shape].append((image_id, source, image.size, pixels))
+            by_shape[pixels.shape].append((Picture(image_id, path, image.size), source, pixels))
     for (_, height, width), alike in by_shape.items():
         batch_size = max(PIXELS_PER_BATCH[detector.device.type] // (height * width), 1)
         for start in range(0, len(alike), batch_size):
-            ids, sources, sizes, stack = zip(*alike[start : start + batch_size], strict=True)
-            found = detector.detect(torch.stack(stack), sizes)
+            pictures, sources, stack = zip(*alike[start : start + batch_size], strict=True)
+            ids = [picture.image_id for picture in pictures]
+            found = detector.detect(torch.stack(stack), pictures)
             done |= {each.image_id: each for each in map(Extracted, ids, sources, found)}
             advance(len(ids))
     return [done[image_id] for image_id, _ in jobs]

@@ -1,10 +1,12 @@
-"""`vqar import-questions`: the official VQA and VQA-Rephrasings JSON, to a split."""
+"""`vqar import-questions`: any file of questions, to a split."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 import pyarrow as pa
 
+from vqar_pipeline.answers import top_answer
 from vqar_pipeline.artifacts.questions import SCHEMA, write_questions
 from vqar_pipeline.artifacts.stamp import Stamp, current_stamp, read_stamp
 from vqar_pipeline.config import Config, UserPath
@@ -12,16 +14,36 @@ from vqar_pipeline.errors import VqarError, some
 from vqar_pipeline.files import file_digest
 from vqar_pipeline.images import locate_images
 from vqar_pipeline.progress import log
-from vqar_pipeline.records import Record, by_question_id, read_records
+from vqar_pipeline.readers.records import Record, Records
+from vqar_pipeline.readers.tables import column_key
 from vqar_pipeline.workspace import Workspace
 
-OPTIONAL_TEXT = ("answer_type", "question_type", "explanation")
+Role = Literal[
+    "question",
+    "id",
+    "image",
+    "answer",
+    "group",
+    "rephrasing_of",
+    "answer_type",
+    "question_type",
+    "explanation",
+    "evidence_boxes",
+]
+ROLES = get_args(Role)
+LABELS = ("answer_type", "question_type", "explanation")
+HINT = "Name it with --column {role}=NAME."
+MAX_QUESTION_LENGTH = 2000
 
 
 class ImportConfig(Config):
     questions: UserPath
     annotations: UserPath | None = None
     images: UserPath | None = None
+    columns: dict[Role, str] = {}
+    # By column, the values that a row must have to be imported, and to join its group.
+    where: dict[str, list[str | int]] = {}
+    group_where: dict[str, list[str | int]] = {}
 
     def files(self) -> dict[str, Path]:
         given = {"questions": self.questions, "annotations": self.annotations}
@@ -34,73 +56,127 @@ def import_questions(
     path = workspace.questions(split)
     sources = {role: file_digest(file) for role, file in config.files().items()}
     stamp = Stamp(settings=config.plain(), sources=sources)
-    # The same files from another place, or with their annotations added, lose nothing.
-    old = read_stamp(path) if path.exists() else None
-    harmless = bool(old and old.sources and old.sources.items() <= sources.items())
-    harmless = harmless and bool(config.images or (old and not old.settings["images"]))
+    harmless = path.exists() and _only_adds(read_stamp(path), stamp)
     if current := current_stamp(path, stamp, force or harmless):
         return current
 
-    questions = by_question_id(read_records(config.questions, "questions"))
-    rows = _rows(questions, config.annotations)
+    chosen = stamp.settings["columns"]
+    file = Records(config.questions, ROLES, "questions", chosen, HINT)
+    notes = None
+    if config.annotations:
+        others = [role for role in ROLES if role not in ("id", "question")]
+        notes = Records(config.annotations, ["id", *others], "annotations", chosen, HINT)
+    file.require(*(role for role in chosen if not (notes and role in notes.columns)))
+    file.require(*["image"] * bool(config.images), *["group"] * bool(config.group_where))
+    used = ", ".join(f"{role}={name}" for role, name in file.columns.items())
+    log(f"Columns: {used}." + (f" Not used: {some(file.unused(), 15)}." if file.unused() else ""))
+
+    wanted = file.by_id(filter(_condition(file, config.where), file.records))
+    if not wanted:
+        raise VqarError(f"No row of {file.path} meets every --where.")
+    if config.where:
+        log(f"--where keeps {len(wanted):,} of {len(file.records):,} rows.")
+    rows = _rows(file, wanted, notes, _condition(file, config.group_where))
     if config.images:
         _check_images(config.images, {row["image_id"] for row in rows})
-    integer_ids = [
-        key
-        for key in ("question_id", "image_id")
-        if all(_is_whole(record.values[key]) for record in questions.values())
-    ]
+
+    kinds = {"question_id": "id", "image_id": "image"}
+    integer_ids = [column for column, role in kinds.items() if file.all_integers(role)]
+    stamp = stamp.with_(summary={"licence": file.table.about.get("license")})
     table = pa.Table.from_pylist(rows, SCHEMA)
     return write_questions(workspace, split, table, stamp, config.images, integer_ids)
 
 
-def _rows(questions: dict[str, Record], annotations_file: Path | None) -> list[dict[str, Any]]:
-    annotations = {}
-    if annotations_file:
-        annotations = by_question_id(read_records(annotations_file, "annotations"))
-    rows = {key: _row(record, annotations.get(key)) for key, record in questions.items()}
+def _only_adds(old: Stamp, new: Stamp) -> bool:
+    """The same files, from another place or with answers or images added, lose nothing."""
+    same_rows = all(old.settings.get(key) == new.settings[key] for key in ("where", "group_where"))
+    return (
+        bool(old.sources)
+        and old.sources.items() <= new.sources.items()
+        and same_rows
+        and old.settings["columns"].items() <= new.settings["columns"].items()
+        and bool(new.settings["images"] or not old.settings["images"])
+    )
+
+
+def _condition(file: Records, wanted: dict[str, list[str | int]]) -> Callable[[Record], bool]:
+    """Letter case and outer spaces do not count."""
+
+    def cell(record: Record, column: str) -> str:
+        value = record.row.values.get(column)
+        return "" if value is None else str(value).strip().casefold()
+
+    allowed = {}
+    for name, values in wanted.items():
+        if (column := column_key(name)) not in file.names:
+            raise VqarError(f"{file.path} has no column {name}. It has {some(file.names, 15)}.")
+        present = {cell(record, column) for record in file.records}
+        allowed[column] = {str(value).strip().casefold() for value in values}
+        if absent := allowed[column] - present:
+            raise VqarError(
+                f"No row of {file.path} has {name} = {some(sorted(absent))}. "
+                f"Its values are {some(sorted(present), 12)}."
+            )
+    return lambda record: all(cell(record, column) in allowed[column] for column in allowed)
+
+
+def _rows(
+    file: Records,
+    records: dict[str, Record],
+    notes: Records | None,
+    joins: Callable[[Record], bool],
+) -> list[dict[str, Any]]:
+    annotations = notes.by_id() if notes else {}
+    rows = {key: _row(key, record, annotations.get(key)) for key, record in records.items()}
+    originals: dict[str, str] = {}
+    for key, record in records.items():
+        row = rows[key]
+        if (group := record.key("group")) and joins(record):
+            row["rephrasing_of"] = originals.setdefault(group, key)
+        if row["rephrasing_of"] == key:
+            row["rephrasing_of"] = None
     for key, row in rows.items():
         if row["rephrasing_of"]:
-            _inherit(row, rows.get(row["rephrasing_of"]), questions[key])
-    if annotations_file and (bare := [key for key, row in rows.items() if not row["answers"]]):
+            _inherit(row, rows.get(row["rephrasing_of"]), records[key])
+
+    if any(row["image_id"] for row in rows.values()):
+        for key, row in rows.items():
+            records[key].required("image", row["image_id"])
+    bare = [key for key, row in rows.items() if not row["answers"]]
+    if notes and bare:
         raise VqarError(
-            f"{annotations_file} has no answers for questions {some(bare)}. "
+            f"{notes.path} has no answers for questions {some(bare)}. "
             "Give the annotations that belong to this question file."
         )
-    if unused := len(annotations.keys() - questions.keys()):
-        log(f"{unused:,} annotations belong to no question in this file and are not imported.")
+    if 0 < len(bare) < len(rows):
+        log(f"{len(bare):,} questions have no answer: {some(records[k].row.place for k in bare)}.")
+    if unused := len(annotations.keys() - records.keys()):
+        log(f"{unused:,} annotations belong to no imported question.")
     return list(rows.values())
 
 
-def _row(question: Record, annotation: Record | None) -> dict[str, Any]:
-    question_id, image_id = question.text("question_id"), question.text("image_id")
-    if annotation and annotation.optional_text("image_id") not in (None, image_id):
-        raise annotation.error(f"question {question_id} is on image {image_id} in {question.path}")
-    original = question.optional_text("rephrasing_of")
-    labels = annotation or question
+def _row(key: str, question: Record, annotation: Record | None) -> dict[str, Any]:
+    image_id, labels = question.key("image"), annotation or question
+    if annotation and image_id and annotation.key("image") not in (None, image_id):
+        raise annotation.error(f"question {key} is on image {image_id} in {question.file.path}")
+    text = question.required("question", question.text("question"))
+    if len(text) > MAX_QUESTION_LENGTH:
+        raise question.error(
+            f"the question is over the limit of {MAX_QUESTION_LENGTH:,} characters"
+        )
     return {
-        "question_id": question_id,
+        "question_id": key,
         "image_id": image_id,
-        "question": " ".join(question.text("question").split()),
-        "answers": _answers(labels),
-        "rephrasing_of": None if original == question_id else original,
+        "question": text,
+        "answers": labels.answers(),
+        "rephrasing_of": question.key("rephrasing_of"),
         "evidence_boxes": _evidence(labels) or _evidence(question),
-        **{key: labels.optional_text(key) or question.optional_text(key) for key in OPTIONAL_TEXT},
+        **{role: labels.label(role) or question.label(role) for role in LABELS},
     }
 
 
-def _answers(record: Record) -> list[str]:
-    answers = record.values.get("answers", record.values.get("answer"))
-    if not isinstance(answers, list):
-        answers = [] if answers is None else [answers]
-    return [
-        record.as_text(answer.get("answer") if isinstance(answer, dict) else answer, "answer")
-        for answer in answers
-    ]
-
-
 def _evidence(record: Record) -> list[list[float]] | None:
-    boxes = record.values.get("evidence_boxes")
+    boxes = record.nested("evidence_boxes")
     try:
         valid = all(0 <= x1 < x2 and 0 <= y1 < y2 for x1, y1, x2, y2 in boxes or [])
     except (TypeError, ValueError):
@@ -117,23 +193,22 @@ def _inherit(row: dict[str, Any], original: dict[str, Any] | None, record: Recor
     if original["rephrasing_of"]:
         raise record.error(f"{subject} is itself a rephrasing. Name the original")
     if original["image_id"] != row["image_id"]:
-        raise record.error(f"{subject} is on another image")
-    for key in ("answers", "evidence_boxes", *OPTIONAL_TEXT):
+        raise record.error(f"{subject} is on another image. --group-where can keep it apart")
+    for key in ("answers", "evidence_boxes", *LABELS):
         row[key] = row[key] or original[key]
+    if original["answers"] and top_answer(row["answers"]) != top_answer(original["answers"]):
+        log(f"{record.row.place}: {subject} has another answer. Each is scored by its own.")
 
 
-def _check_images(folder: Path, image_ids: set[str]) -> None:
+def _check_images(folder: Path, image_ids: set[str | None]) -> None:
     if not folder.is_dir():
         raise VqarError(f"{folder} is not a folder. Give --images the folder of image files.")
-    missing = sorted(image_ids - locate_images(folder, image_ids).keys())
-    if len(missing) == len(image_ids):
+    named = {image_id for image_id in image_ids if image_id}
+    missing = sorted(named - locate_images(folder, named).keys())
+    if len(missing) == len(named):
         raise VqarError(
             f"{folder} has no file for any image ({some(missing)}). Files are named by their id, "
             "as in 42.jpg or COCO_train2014_000000000042.jpg."
         )
     if missing:
         log(f"{folder} has no file for {len(missing):,} of the images: {some(missing)}.")
-
-
-def _is_whole(value: Any) -> bool:
-    return type(value) in (int, float) and value % 1 == 0

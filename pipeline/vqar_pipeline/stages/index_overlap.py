@@ -12,6 +12,7 @@ from vqar_pipeline.artifacts.questions import read_questions
 from vqar_pipeline.artifacts.stamp import Stamp, current_stamp
 from vqar_pipeline.boxes import best_iou, covered_share
 from vqar_pipeline.config import Config
+from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.relatedness import LabelMatcher
 from vqar_pipeline.progress import progress
 from vqar_pipeline.workspace import Workspace
@@ -32,6 +33,11 @@ def index_overlap(
         return current
 
     store = freshness.store
+    if not store.label_names:
+        raise VqarError(
+            f"The features in {store.path} have no labels, so no region can be matched to a "
+            "question. `vqar train` needs no index for most recipes; `robust` does without it."
+        )
     questions = read_questions(workspace, split)
     images = store.rows(questions["image_id"].to_pylist())
     present = np.arange(store.max_regions) < store.region_counts[:, None]

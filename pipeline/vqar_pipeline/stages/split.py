@@ -55,7 +55,8 @@ def carve(workspace: Workspace, config: SplitConfig, force: bool = False) -> dic
     originals = table.filter(table["rephrasing_of"].is_null())
     draw = random.Random(config.seed)
     if config.mode == "images":
-        held, shift = hold_out_groups(originals["image_id"].to_pylist(), share, draw), {}
+        images = pc.coalesce(originals["image_id"], originals["question_id"]).to_pylist()
+        held, shift = hold_out_groups(images, share, draw), {}
     else:
         pairs = _types_and_answers(originals, config.split)
         held = hold_out_priors(pairs, share, draw)
@@ -67,8 +68,8 @@ def carve(workspace: Workspace, config: SplitConfig, force: bool = False) -> dic
     original = pc.coalesce(table["rephrasing_of"], table["question_id"])
     goes = pc.is_in(original, originals["question_id"].filter(held))
     carved = {"questions": dict(zip(names, (int((~held).sum()), int(held.sum())), strict=True))}
-    stamp = stamp.with_(summary={"carved": carved | shift})
     source = questions_stamp(workspace, config.split).summary
+    stamp = stamp.with_(summary={"carved": carved | shift, "licence": source["licence"]})
     for name, part in zip(names, (table.filter(pc.invert(goes)), table.filter(goes)), strict=True):
         write_questions(workspace, name, part, stamp, source["image_folder"], source["integer_ids"])
     return stamp.summary["carved"]
@@ -126,7 +127,8 @@ def prior_shift(pairs: list[TypeAndAnswer], held: np.ndarray) -> dict[str, float
 def _types_and_answers(originals: pa.Table, split: str) -> list[TypeAndAnswer]:
     pairs = []
     for row in originals.select(["question", "question_type", "answers"]).to_pylist():
-        if (answer := top_answer(row["answers"])) is None:
+        answer = top_answer(row["answers"]) or ""
+        if not row["answers"]:
             raise VqarError(f"Changing priors needs answers. Import {split} with --annotations.")
         pairs.append((row["question_type"] or " ".join(tokens(row["question"])[:2]), answer))
     return pairs

@@ -77,10 +77,10 @@ class Corpus:
         questions: TrainingQuestions,
         needs: Collection[str],
         vocabulary: Vocabulary,
-        tokenizer: Tokenizer,
+        tokenizer: Tokenizer | None,
     ) -> None:
         table = questions.table
-        self.size = len(table)
+        self.size, self.question_ids = len(table), table["question_id"]
         self.store = questions.store
         self.vocabulary = vocabulary
         self.images = pc.index_in(table["image_id"], table["image_id"].unique()).to_numpy()
@@ -97,11 +97,12 @@ class Corpus:
             made = questions.linked(read_rephrasings, ["question_id"])
             owners.append(made["question_id"].to_numpy())
             texts += made["rephrasing"].chunks
-        # Texts that the tokenizer cannot tell apart are one wording.
         encoded = pa.chunked_array(texts).combine_chunks().dictionary_encode()
-        self.wordings = Wordings(encoded.dictionary.to_pylist(), tokenizer)
-        _, first, alike = np.unique(self.wordings.tokens, True, True, axis=0)
-        wording = first[alike.ravel()][encoded.indices.to_numpy()]
+        self.texts, wording = encoded.dictionary, encoded.indices.to_numpy()
+        if tokenizer:  # texts that it cannot tell apart are one wording
+            self.wordings = Wordings(self.texts.to_pylist(), tokenizer)
+            _, first, alike = np.unique(self.wordings.tokens, True, True, axis=0)
+            wording = first[alike.ravel()][wording]
         self.wording = wording[: self.size]
         self.variants = Ragged(np.concatenate(owners), wording, self.size)
 

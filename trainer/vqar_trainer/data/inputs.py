@@ -43,18 +43,22 @@ class Wordings:
 def gather_inputs(
     wordings: Wordings, wording_rows: np.ndarray, store: FeatureStore | None, images: np.ndarray
 ) -> Inputs:
-    """With no store, every image is one empty region."""
     lengths = wordings.lengths[wording_rows]
     tokens = wordings.tokens[wording_rows, : lengths.max()].astype(np.int64)
     token_mask = np.arange(lengths.max()) < lengths[:, None]
+    return Inputs(*map(torch.from_numpy, (tokens, token_mask)), *gather_regions(store, images))
+
+
+def gather_regions(store: FeatureStore | None, images: np.ndarray) -> list[Tensor]:
+    """Features, boxes and their mask. With no store, every image is one empty region."""
     if store is None:
         features, boxes = (np.zeros((len(images), 1, size), np.float32) for size in (1, 5))
-        region_mask = np.zeros((len(images), 1), bool)
+        mask = np.zeros((len(images), 1), bool)
     else:
         features = store.read_features(images)
         boxes = relative_boxes(store.boxes[images], store.image_sizes[images])
-        region_mask = np.arange(store.max_regions) < store.region_counts[images, None]
-    return Inputs(*map(torch.from_numpy, (tokens, token_mask, features, boxes, region_mask)))
+        mask = np.arange(store.max_regions) < store.region_counts[images, None]
+    return [torch.from_numpy(array) for array in (features, boxes, mask)]
 
 
 def relative_boxes(boxes: np.ndarray, image_sizes: np.ndarray) -> np.ndarray:

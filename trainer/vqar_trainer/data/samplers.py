@@ -8,10 +8,18 @@ from itertools import count
 import numpy as np
 from numpy.random import Generator, default_rng
 
+from vqar_pipeline.errors import VqarError
 from vqar_trainer.data.corpus import Corpus
 from vqar_trainer.data.ragged import Ragged, ranks
 
 CONTRASTIVE_EVERY = 4
+# The artifacts that each kind of batch is drawn from.
+NEEDS = {
+    "random": [],
+    "rephrase": ["rephrase"],
+    "similar": ["similar"],
+    "contrastive": ["rephrase", "similar"],
+}
 
 
 @dataclass(frozen=True)
@@ -108,10 +116,16 @@ EPOCHS: dict[str, Callable[[Corpus, Generator, int], Rows]] = {
 }
 
 
+def largest_group(kind: str, group_size: int) -> int:
+    return {"random": 1, "contrastive": 2}.get(kind, group_size)
+
+
 class Sampler:
     def __init__(
         self, corpus: Corpus, kind: str, batch_size: int, group_size: int = 4, seed: int = 0
     ) -> None:
+        if batch_size < (least := largest_group(kind, group_size)):
+            raise VqarError(f"`batch_size` must be at least {least}, to hold a whole group.")
         self.corpus, self.kind, self.seed = corpus, kind, seed
         self.batch_size, self.group_size = batch_size, group_size
         self.first_epoch = self.epoch(0)

@@ -28,7 +28,7 @@ class Vocabulary:
         spellings: Counter[str] = Counter()
         for answers in references:
             tops[top_answer(answers)] += 1
-            spellings.update(answers)
+            spellings.update(filter(None, answers))
         # The usual VQA v2 list asks for 9 questions, which would leave small sets a few answers.
         min_count = min_count or min(9, 1 + tops.total() // 10_000)
         common = [top for top, n in tops.most_common(limit) if top is not None and n >= min_count]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from vqar_pipeline.errors import VqarError, some
-from vqar_pipeline.records import by_question_id, read_records
+from vqar_pipeline.readers.records import Record, Records
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.evaluation.scores import Scorer, Scoring
 
@@ -19,7 +19,9 @@ def evaluate_results(
 
 
 def read_results(path: Path, question_ids: Sequence[str], split: str) -> list[str]:
-    records = by_question_id(read_records(path, "results"))
+    file = Records(path, ["prediction", "id"], "results")
+    file.require("id")
+    records = file.by_id()
     wanted = set(question_ids)
     problems = []
     if missing := [key for key in question_ids if key not in records]:
@@ -31,6 +33,11 @@ def read_results(path: Path, question_ids: Sequence[str], split: str) -> list[st
             f"{path} does not match the split {split}: {' and '.join(problems)}. "
             "Give one answer for each question, rephrasings included."
         )
-    return [
-        records[key].as_text(records[key].values.get("answer"), "answer") for key in question_ids
-    ]
+    return [_answer(records[key]) for key in question_ids]
+
+
+def _answer(record: Record) -> str:
+    """An empty answer is a wrong one, but an absent one is a broken file."""
+    if (value := record.value("prediction")) is None:
+        raise record.error("the answer is missing")
+    return value if isinstance(value, str) else record.as_text(value, "answer")

@@ -1,6 +1,5 @@
 """VQA score, consensus and agreement."""
 
-from collections import Counter
 from collections.abc import Sequence
 from math import comb
 from typing import Any, Literal
@@ -8,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow.compute as pc
 
-from vqar_pipeline.answers import normalise, tidy
+from vqar_pipeline.answers import answer_counts, normalise, tidy
 from vqar_pipeline.artifacts.questions import read_questions
 from vqar_pipeline.errors import VqarError, some
 from vqar_pipeline.workspace import Workspace
@@ -17,14 +16,16 @@ Scoring = Literal["normalised", "official"]
 MAX_K = 4
 
 
-def answer_scores(references: Sequence[str]) -> dict[str, float]:
+def answer_scores(references: Sequence[str | None]) -> dict[str, float]:
     """The score of each normalised answer that gets one, best first."""
-    counts = Counter(map(normalise, references)).most_common()
+    counts = answer_counts(references)
     return {answer: _score(count, len(references), counts[0][1]) for answer, count in counts}
 
 
-def vqa_score(prediction: str, references: Sequence[str], scoring: Scoring = "normalised") -> float:
-    if scoring == "official" and len(spellings := set(map(tidy, references))) == 1:
+def vqa_score(
+    prediction: str, references: Sequence[str | None], scoring: Scoring = "normalised"
+) -> float:
+    if scoring == "official" and len(spellings := {a and tidy(a) for a in references}) == 1:
         return float(tidy(prediction) in spellings)  # the official script does not normalise these
     return answer_scores(references).get(normalise(prediction), 0.0)
 

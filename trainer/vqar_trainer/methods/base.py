@@ -14,6 +14,8 @@ from vqar_trainer.step import Step
 class MethodSettings(Config):
     # The class, as a built-in name or `module:Class`, where the recipe's key is another name.
     use: str | None = None
+    # Train without the method, and say so, if it needs labels that the features lack.
+    optional: bool = False
 
 
 class Method(nn.Module):

@@ -3,10 +3,13 @@
 from typing import ClassVar, Literal
 
 import numpy as np
+import torch
 from pydantic import Field
+from torch import Tensor
 
 from vqar_pipeline.artifacts.overlap import DEFAULT_MAX_OVERLAP
 from vqar_trainer.data.corpus import Corpus
+from vqar_trainer.data.draws import Draws
 from vqar_trainer.methods.base import Method, MethodSettings
 from vqar_trainer.models import VqaModel
 from vqar_trainer.step import Step
@@ -32,21 +35,33 @@ class Replacement(Method):
         self, name: str, settings: ReplacementSettings, model: VqaModel, corpus: Corpus
     ) -> None:
         super().__init__(name, settings, model, corpus)
+        self.replacer = Replacer(name, settings, corpus)
+
+    def edit_features(self, step: Step) -> None:
+        self.touched(step, self.replacer.apply(step, step.inputs.features).sum(axis=1) > 0)
+
+
+class Replacer:
+    """The edit itself, which needs no model."""
+
+    def __init__(self, name: str, settings: ReplacementSettings, corpus: Corpus) -> None:
         assert corpus.store
+        self.name, self.settings, self.corpus = name, settings, corpus
         self.store = store = corpus.store
         if settings.regions == "background":
             self.eligible = corpus.overlap.replaceable(settings.max_overlap)
         else:
             self.eligible = np.arange(store.max_regions) < store.region_counts[corpus.images, None]
 
-    def donors(self, step: Step) -> np.ndarray:
+    def donors(self, step: Draws) -> np.ndarray:
         """A question on another image: a partner in the group, else a mined neighbour, else -1."""
         questions, images = step.rows.questions, self.corpus.images
         partners = questions[step.partners(f"{self.name}/partner")]
         mined = self.corpus.neighbours.pick(questions, step.draw(f"{self.name}/donor", "random"))
         return np.where(images[partners] != images[questions], partners, mined)
 
-    def edit_features(self, step: Step) -> None:
+    def apply(self, step: Draws, features: Tensor) -> np.ndarray:
+        """Overwrite some of `features` in place, and return a mask of those regions."""
         questions, donors = step.rows.questions, self.donors(step)
         donor_images = self.corpus.images[donors]
         offered = self.eligible[donors] & (donors >= 0)[:, None]
@@ -55,7 +70,6 @@ class Replacement(Method):
         chance, order = step.draw(self.name, "random", shape=(2, offered.shape[1])).swapaxes(0, 1)
         replaced = self.eligible[questions] & (chance < self.settings.share)
         replaced &= offered.any(axis=1, keepdims=True)
-        self.touched(step, replaced.any(axis=1))
 
         # Deal out the donor's regions in random order, starting again if they run out.
         deck = np.argsort(np.where(offered, order, np.inf), axis=1)
@@ -63,4 +77,5 @@ class Replacement(Method):
         turn = (replaced.cumsum(axis=1) - 1)[rows, regions] % offered.sum(axis=1)[rows]
         images, image_of_row = np.unique(donor_images[rows], return_inverse=True)
         given = self.store.read_features(images)[image_of_row, deck[rows, turn]]
-        step.inputs.features[step.tensor(rows), step.tensor(regions)] = step.tensor(given).float()
+        features[rows, regions] = torch.from_numpy(given).to(features)
+        return replaced

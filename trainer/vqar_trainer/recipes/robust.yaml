@@ -2,4 +2,4 @@ description: "The default: row 2 with background replacement."
 batches: rephrase
 methods:
   adversarial: {generator: question}
-  replacement: {regions: background}
+  replacement: {regions: background, optional: true}

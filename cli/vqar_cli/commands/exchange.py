@@ -1,0 +1,164 @@
+"""The commands that bring data in and take it out."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from vqar_cli.options import (
+    DEFAULT_WORKSPACE,
+    Features,
+    Force,
+    Json,
+    Seed,
+    Split,
+    WorkspacePath,
+    given,
+    pairs,
+    settings,
+)
+from vqar_cli.output import print_json, print_summary, say
+from vqar_pipeline.errors import VqarError
+from vqar_pipeline.workspace import Workspace
+
+
+def download(
+    name: Annotated[str, Argument(help="vqa-v2, vqa-cp-v2 or gqa.")],
+    split: Annotated[list[str] | None, Option(help="Only this split. Repeatable.")] = None,
+    images: Annotated[bool, Option("--images/--no-images", help="Fetch the images too.")] = True,
+    into: Annotated[Path | None, Option(help="Where to keep the files.")] = None,
+    mirror: Annotated[
+        str | None, Option(help="The address of a folder with the same files.")
+    ] = None,
+    workspace: WorkspacePath = DEFAULT_WORKSPACE,
+    features: Features = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Fetch a standard data set, resumably, and import it."""
+    from vqar_pipeline.stages import download as stage
+
+    space = Workspace(workspace, features)
+    stamps = stage.download(space, name, split, images, into, mirror, force)
+    if as_json:
+        return print_json({part: stamp.summary for part, stamp in stamps.items()})
+    for part, stamp in stamps.items():
+        print_summary(space.questions(part), stamp.summary, as_json)
+
+
+def import_questions(
+    file: Annotated[Path, Argument(help="JSON, JSON Lines, CSV, TSV, Excel or Parquet.")],
+    split: Split = "train",
+    annotations: Annotated[Path | None, Option(help="A separate file of answers.")] = None,
+    images: Annotated[Path | None, Option(help="The folder of their images.")] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(
+            metavar="ROLE=NAME",
+            help="A column of unusual name. Roles: id, image, question, answer, group, "
+            "rephrasing_of, answer_type, question_type, explanation, evidence_boxes.",
+        ),
+    ] = None,
+    where: Annotated[
+        list[str] | None, Option(metavar="COL=A,B", help="Import only rows with these values.")
+    ] = None,
+    group_where: Annotated[
+        list[str] | None, Option(metavar="COL=A,B", help="Only such rows join their group.")
+    ] = None,
+    workspace: WorkspacePath = DEFAULT_WORKSPACE,
+    features: Features = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Import a file of questions as a split."""
+    from vqar_pipeline.stages import import_questions as stage
+
+    space = Workspace(workspace, features)
+    options = given(
+        questions=file,
+        annotations=annotations,
+        images=images,
+        columns=pairs("--column", column),
+        where={k: v.split(",") for k, v in pairs("--where", where).items()},
+        group_where={k: v.split(",") for k, v in pairs("--group-where", group_where).items()},
+    )
+    stamp = stage.import_questions(space, split, settings(stage.ImportConfig, [], options), force)
+    print_summary(space.questions(split), stamp.summary, as_json)
+
+
+def import_features(
+    path: Annotated[Path, Argument(help="A TSV file, or a folder of TSV or npz files.")],
+    labels: Annotated[Path | None, Option(help="The class list of an LXMERT TSV.")] = None,
+    detector: Annotated[str | None, Option(help="A name for the detector that made them.")] = None,
+    workspace: WorkspacePath = DEFAULT_WORKSPACE,
+    features: Features = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Import a published feature dump."""
+    from vqar_pipeline.stages import import_features as stage
+
+    space = Workspace(workspace, features)
+    config = stage.DumpConfig(path=path, labels=labels, detector=detector)
+    print_summary(space.features, stage.import_features(space, config, force), as_json)
+
+
+def split(
+    split: Split = "train",
+    mode: Annotated[
+        Literal["images", "priors"],
+        Option(help="Hold out whole images, or whole groups of one question type and answer."),
+    ] = "images",
+    share: Annotated[float | None, Option(help="To hold out: 0.1, or 0.3 for priors.")] = None,
+    rest: Annotated[str | None, Option(help="The name of the part to train on.")] = None,
+    held_out: Annotated[str | None, Option(help="The name of the other part.")] = None,
+    seed: Seed = None,
+    workspace: WorkspacePath = DEFAULT_WORKSPACE,
+    features: Features = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Carve a development split, or a changing-priors split."""
+    from vqar_pipeline.stages.split import SplitConfig, carve
+
+    options = given(split=split, mode=mode, share=share, rest=rest, held_out=held_out, seed=seed)
+    result = carve(Workspace(workspace, features), settings(SplitConfig, [], options), force)
+    if as_json:
+        return print_json(result)
+    for name, count in result["questions"].items():
+        say(f"{name}: {count:,} original questions")
+    if shift := result.get("shift"):
+        say(
+            f"Each question type's commonest training answer is right for "
+            f"{shift['prior_accuracy_rest']:.1f}% of the rest and "
+            f"{shift['prior_accuracy_held_out']:.1f}% of the held-out part. Over all types, their "
+            f"answers differ by a total variation of {shift['answer_total_variation']:.1f}%."
+        )
+
+
+def export(
+    out: Annotated[Path, Option(help="A folder, or the main file's name.")],
+    run: Annotated[str | None, Argument(help="For evalai: the run that answers.")] = None,
+    split: Split = "train",
+    form: Annotated[
+        Literal["parquet", "vqa-json", "evalai"] | None,
+        Option("--format", help="By default parquet, or evalai for a run."),
+    ] = None,
+    workspace: WorkspacePath = DEFAULT_WORKSPACE,
+    features: Features = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Export a split with its rephrasings and Similar pairs, or a run's answers."""
+    space = Workspace(workspace, features)
+    if run and form in (None, "evalai"):
+        from vqar_trainer.evaluation.evaluate import export_answers
+
+        summary = {"answers": export_answers(space, run, split, out, force)}
+    elif not run and form != "evalai":
+        from vqar_pipeline.stages import export as stage
+
+        summary = stage.export(space, split, form or "parquet", out, force)
+    else:
+        raise VqarError("A run goes with --format evalai, and the other formats take none.")
+    print_summary(out, summary, as_json)

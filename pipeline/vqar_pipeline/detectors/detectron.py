@@ -1,0 +1,135 @@
+"""Any detectron2 Faster R-CNN, C4, DC5 or FPN. A region's feature is what its classifier reads."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2 import model_zoo
+from detectron2.checkpoint import DetectionCheckpointer
+from detectron2.config import get_cfg
+from detectron2.data import MetadataCatalog
+from detectron2.data.transforms import ResizeShortestEdge
+from detectron2.modeling import build_model
+from detectron2.structures import Boxes
+from PIL.Image import Image
+from torch import Tensor
+
+from vqar_pipeline.artifacts.features import Regions
+from vqar_pipeline.detectors import DetectorConfig, Picture
+from vqar_pipeline.detectors.proposals import or_whole_image, select_regions
+from vqar_pipeline.device import best_device
+from vqar_pipeline.errors import VqarError, some
+from vqar_pipeline.files import read_names
+from vqar_pipeline.pretrained import loading
+
+HEADS = ("StandardROIHeads", "Res5ROIHeads")
+
+
+class Detectron:
+    def __init__(self, config: DetectorConfig) -> None:
+        self.device, self.count = best_device(), config.regions
+        advice = (
+            "Give a config file, or a name such as COCO-Detection/faster_rcnn_R_50_FPN_3x.yaml."
+        )
+        with loading(f"the detectron2 config {config.detector}", advice):
+            cfg, weights = _configuration(config)
+            cfg.MODEL.DEVICE = self.device.type
+            self.model = build_model(cfg).eval()
+        self.label_names = _label_names(config, cfg)
+        with loading(weights, "--weights takes a checkpoint that was trained under this config."):
+            _WholeCheckpointer(self.model).load(weights, checkpointables=[])
+        self.feature_size = self.model.roi_heads.box_predictor.cls_score.in_features
+        self.channels = slice(None, None, -1 if cfg.INPUT.FORMAT == "BGR" else 1)
+        short = config.image_size or cfg.INPUT.MIN_SIZE_TEST
+        self.resize = ResizeShortestEdge(
+            [short] * 2, config.longest_side() or cfg.INPUT.MAX_SIZE_TEST
+        )
+
+    def prepare(self, image: Image) -> Tensor:
+        pixels = np.asarray(image)[:, :, self.channels]
+        pixels = self.resize.get_transform(pixels).apply_image(pixels)
+        return torch.from_numpy(pixels.transpose(2, 0, 1).astype(np.float32))
+
+    @torch.inference_mode()
+    def detect(self, pixels: Tensor, pictures: Sequence[Picture]) -> list[Regions]:
+        model, heads = self.model, self.model.roi_heads
+        predictor, shape = heads.box_predictor, (pixels.shape[2], pixels.shape[3])
+        images = model.preprocess_image([{"image": each} for each in pixels])
+        maps = model.backbone(images.tensor)
+        proposals, _ = model.proposal_generator(images, maps)
+        boxes = [Boxes(or_whole_image(each.proposal_boxes.tensor, shape)) for each in proposals]
+        if hasattr(heads, "res5"):
+            pooled = heads.pooler([maps[name] for name in heads.in_features], boxes)
+            features = heads.res5(pooled).mean((2, 3))
+        else:
+            pooled = heads.box_pooler([maps[name] for name in heads.box_in_features], boxes)
+            features = heads.box_head(pooled).flatten(1)
+        logits, offsets = predictor(features)
+        moved = predictor.box2box_transform.apply_deltas(offsets, Boxes.cat(boxes).tensor)
+        columns = (features, logits.softmax(-1), moved.unflatten(1, (-1, 4)))
+        parts = zip(
+            *(column.split([len(each) for each in boxes]) for column in columns), strict=True
+        )
+        return [
+            select_regions(
+                *part,
+                no_object=-1,
+                shape=shape,
+                image_size=picture.size,
+                nms_threshold=predictor.test_nms_thresh,
+                count=self.count,
+            )
+            for part, picture in zip(parts, pictures, strict=True)
+        ]
+
+
+class _WholeCheckpointer(DetectionCheckpointer):
+    """detectron2 only warns of weights that a checkpoint lacks, and leaves them random."""
+
+    def _log_incompatible_keys(self, keys: Any) -> None:
+        if unfit := [*(name for name, *_ in keys.incorrect_shapes), *keys.missing_keys]:
+            raise ValueError(f"it has no fitting weights for {some(dict.fromkeys(unfit), 2)}")
+
+
+def _configuration(config: DetectorConfig) -> tuple[Any, str]:
+    is_file = Path(config.detector).is_file()
+    cfg = get_cfg()
+    # Visual Genome configs add attribute keys and heads. Their detection layers are stock.
+    cfg.set_new_allowed(True)
+    cfg.merge_from_file(config.detector if is_file else model_zoo.get_config_file(config.detector))
+    model = cfg.MODEL
+    for head in (model.ROI_HEADS, model.ROI_BOX_HEAD):
+        head.NAME = head.NAME.removeprefix("Attribute")
+    if (
+        model.META_ARCHITECTURE != "GeneralizedRCNN"
+        or model.ROI_HEADS.NAME not in HEADS
+        or model.LOAD_PROPOSALS
+    ):
+        raise VqarError(f"{config.detector} is not a Faster R-CNN with {' or '.join(HEADS)}.")
+    model.MASK_ON = model.KEYPOINT_ON = False
+
+    # A config's own WEIGHTS is mostly an ImageNet backbone to start training from: never fetch it.
+    named, model.WEIGHTS = Path(config.detector).parent / model.WEIGHTS, ""
+    if config.weights:
+        return cfg, str(config.weights)
+    if not is_file:
+        return cfg, model_zoo.get_checkpoint_url(config.detector)
+    suggestion = f", such as {named}" if named.is_file() else ""
+    raise VqarError(f"Give the checkpoint of {config.detector} with --weights{suggestion}.")
+
+
+def _label_names(config: DetectorConfig, cfg: Any) -> list[str]:
+    classes = cfg.MODEL.ROI_HEADS.NUM_CLASSES
+    if config.labels:
+        names = [name for name in read_names(config.labels) if name != "__background__"]
+    else:
+        listed = (MetadataCatalog.get(name).get("thing_classes") for name in cfg.DATASETS.TRAIN)
+        names = next(filter(None, listed), [])
+    if len(names) != classes:
+        raise VqarError(
+            f"{config.detector} has {classes:,} classes, and {len(names):,} are named. "
+            "Name them all, one to a line, in a file given with --labels."
+        )
+    return names

@@ -1,0 +1,164 @@
+"""`vqar export`: a split with its rephrasings and Similar pairs, for use without vqar."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from vqar_pipeline.answers import normalise, top_answer
+from vqar_pipeline.artifacts import similar
+from vqar_pipeline.artifacts.freshness import Freshness
+from vqar_pipeline.artifacts.questions import read_questions
+from vqar_pipeline.artifacts.rephrasings import read_rephrasings
+from vqar_pipeline.data_card import data_card
+from vqar_pipeline.errors import VqarError
+from vqar_pipeline.files import atomic, fingerprint, refuse_to_overwrite
+from vqar_pipeline.progress import log
+from vqar_pipeline.workspace import Workspace
+
+# Rephrasings' ids lie from here to 2^53, the most that a double, and so JavaScript, holds exactly.
+FIRST_NEW_ID = 2**52
+
+
+def export(
+    workspace: Workspace,
+    split: str,
+    form: Literal["parquet", "vqa-json"],
+    out: Path,
+    force: bool = False,
+) -> dict[str, Any]:
+    """`out` is a folder, or the main file, which the others then stand beside."""
+    freshness = Freshness(workspace)
+    kinds = [
+        "questions",
+        *(k for k in ("rephrase", "similar") if getattr(workspace, k)(split).exists()),
+    ]
+    freshness.require(f"{kind}/{split}" for kind in kinds)
+    stamps = {kind: freshness.stamp(f"{kind}/{split}") for kind in kinds}
+    for kind in sorted({"rephrase", "similar"} - stamps.keys()):
+        log(f"There are no {kind} batches to export; `vqar build-batches --mode {kind}` adds them.")
+    if "rephrase" in stamps and f"translations/{split}" in stamps["rephrase"].inputs:
+        stamps["translations"] = freshness.stamp(f"translations/{split}")
+    source = stamps["questions"].summary
+    questions = augmented_questions(workspace, split, with_generated="rephrase" in stamps)
+    questions = _ids_as_given(questions, source["integer_ids"])
+
+    writers: dict[str, Callable[[Path], Any]] = {}
+    if form == "parquet":
+        writers["questions.parquet"] = lambda path: pq.write_table(questions, path)
+    else:
+        for role, content in _vqa_json(questions, split, source.get("licence")).items():
+            writers[f"{role}.json"] = _text_writer(json.dumps(content))
+    pairs = similar.SCHEMA.empty_table()
+    if "similar" in stamps:
+        pairs = _ids_as_given(similar.read_similar(workspace, split), source["integer_ids"])
+        writers["similar.parquet"] = lambda path: pq.write_table(
+            pairs.replace_schema_metadata(), path
+        )
+
+    paths = _paths(out, [*writers, "README.md"])
+    generated = int(pc.count(questions["similarity"]).as_py())
+    counts = {
+        "originals": questions["rephrasing_of"].null_count,
+        "given_rephrasings": source["rephrasings"],
+        "generated_rephrasings": generated,
+        "similar_pairs": len(pairs),
+    }
+    files = {name: paths[name].name for name in writers}
+    writers["README.md"] = _text_writer(data_card(split, stamps, counts, files))
+    refuse_to_overwrite(paths.values(), force)
+    for name, write in writers.items():
+        with atomic(paths[name]) as partial:
+            write(partial)
+    return counts | {"files": [str(path) for path in paths.values()]}
+
+
+def augmented_questions(workspace: Workspace, split: str, with_generated: bool) -> pa.Table:
+    """The split's rows, each followed by the rephrasings that were made of it."""
+    given = read_questions(workspace, split).replace_schema_metadata()
+    sources = pc.if_else(given["rephrasing_of"].is_null(), "original", "given")
+    table = given.append_column("similarity", pa.nulls(len(given), pa.float32()))
+    table = table.append_column("source", sources)
+    if not with_generated:
+        return table
+    made = read_rephrasings(workspace, split)
+    originals = pc.index_in(made["question_id"], given["question_id"])
+    taken, ids = set(given["question_id"].to_pylist()), []
+    for pair in zip(made["question_id"].to_pylist(), made["rephrasing"].to_pylist(), strict=True):
+        # From the original's id and the text, so that it is the same in every export.
+        number = FIRST_NEW_ID + int(fingerprint(pair), 16) % (FIRST_NEW_ID - 2**20)
+        while str(number) in taken:
+            number += 1
+        taken.add(str(number))
+        ids.append(str(number))
+    copies = table.take(originals)
+    columns = {name: copies[name] for name in table.column_names} | {
+        "question_id": pa.array(ids, pa.string()),
+        "question": made["rephrasing"],
+        "rephrasing_of": made["question_id"],
+        "similarity": made["similarity"],
+        "source": made["source"],
+    }
+    positions = pa.chunked_array([pa.array(range(len(table)), pa.int32()), *originals.chunks])
+    both = pa.concat_tables([table, pa.table(columns, table.schema)])
+    return both.take(pc.sort_indices(positions))
+
+
+def _ids_as_given(table: pa.Table, integer_ids: list[str]) -> pa.Table:
+    names = set(integer_ids)
+    if "question_id" in names:
+        names |= {"rephrasing_of", "similar_question_id"}
+    fields = [
+        field.with_type(pa.int64()) if field.name in names else field for field in table.schema
+    ]
+    return table.cast(pa.schema(fields))
+
+
+def _vqa_json(table: pa.Table, split: str, licence: Any) -> dict[str, dict[str, Any]]:
+    questions, annotations = [], []
+    for row in table.to_pylist():
+        ids = {key: row[key] for key in ("question_id", "image_id")}
+        extras = ("rephrasing_of", "explanation", "evidence_boxes", "similarity", "source")
+        question = ids | {"question": row["question"]}
+        questions.append(question | {key: row[key] for key in extras if row[key] is not None})
+        top, answers = top_answer(row["answers"]), row["answers"]
+        annotations.append(
+            ids
+            | {key: row[key] or "" for key in ("question_type", "answer_type")}
+            | {
+                "multiple_choice_answer": next(
+                    (a for a in answers if a and normalise(a) == top), ""
+                ),
+                "answers": [{"answer": a or "", "answer_id": n} for n, a in enumerate(answers, 1)],
+            }
+        )
+    wrapper = {
+        "info": {"description": f"The split {split} with rephrasings, exported by vqar"},
+        "task_type": "Open-Ended",
+        "data_type": "mscoco",  # the official tools accept few others
+        "data_subtype": split,
+        "license": licence or {},
+    }
+    files = {"questions": wrapper | {"questions": questions}}
+    if any(annotation["answers"] for annotation in annotations):
+        files["annotations"] = wrapper | {"annotations": annotations}
+    return files
+
+
+def _text_writer(text: str) -> Callable[[Path], Any]:
+    return lambda path: path.write_text(text, encoding="utf-8")
+
+
+def _paths(out: Path, names: list[str]) -> dict[str, Path]:
+    main, *others = names
+    if out.is_dir() or out.suffix not in (".parquet", ".json"):
+        if out.is_file():
+            raise VqarError(f"{out} is a file. Give --out a folder.")
+        return {name: out / name for name in names}
+    if out.suffix != Path(main).suffix:
+        raise VqarError(f"{out} is not a {Path(main).suffix} name. Change it, or --format.")
+    return {main: out} | {name: out.with_name(f"{out.stem}.{name}") for name in others}

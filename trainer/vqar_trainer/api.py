@@ -1,0 +1,102 @@
+"""vqar's batches and replacement, for a PyTorch loop of your own."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from vqar_pipeline.artifacts.freshness import KINDS, Freshness
+from vqar_pipeline.artifacts.overlap import DEFAULT_MAX_OVERLAP
+from vqar_pipeline.config import parse
+from vqar_pipeline.errors import VqarError
+from vqar_pipeline.workspace import Workspace
+from vqar_trainer.config import TrainConfig
+from vqar_trainer.data.corpus import Corpus, TrainingQuestions
+from vqar_trainer.data.draws import Draws
+from vqar_trainer.data.inputs import gather_regions
+from vqar_trainer.data.samplers import NEEDS, Sampler
+from vqar_trainer.data.vocabulary import Vocabulary
+from vqar_trainer.methods.replacement import Replacement, ReplacementSettings, Replacer
+
+
+@dataclass
+class Batch:
+    questions: list[str]  # text, for your own tokenizer
+    question_ids: list[str]  # a rephrasing has its original's
+    groups: Tensor  # (rows,): rows of one group are consecutive, counted from 0
+    targets: Tensor  # (rows, answers)
+    features: Tensor  # (rows, regions, feature size)
+    boxes: Tensor  # (rows, regions, 5): corners and area, as shares of the image
+    region_mask: Tensor  # (rows, regions)
+    replaced: Tensor  # (rows, regions)
+
+
+class Batches:
+    """Each pass over it is the next epoch. The seed and `step` fix what comes."""
+
+    def __init__(
+        self,
+        workspace: Path | str = "workspace",
+        split: str = "train",
+        kind: Literal["random", "rephrase", "similar"] = "rephrase",
+        batch_size: int = 64,
+        *,
+        replace: Literal["background", "random"] | None = None,
+        share: float = 0.5,
+        max_overlap: float = DEFAULT_MAX_OVERLAP,
+        answers: Sequence[str] | None = None,
+        with_regions: bool = True,
+        features: Path | str | None = None,
+        seed: int = 0,
+        step: int = 0,
+    ) -> None:
+        values = {"model": "", "batches": kind, "batch_size": batch_size, "seed": seed}
+        config = parse(TrainConfig, values, "Batches")
+        edit = {"regions": replace or "background", "share": share, "max_overlap": max_overlap}
+        settings = parse(ReplacementSettings, edit, "Batches")
+        if replace and not with_regions:
+            raise VqarError("`replace` works on regions. Leave `with_regions` on.")
+        needs = {"questions", *NEEDS[kind], *["features"] * with_regions}
+        needs |= Replacement.needs(settings) if replace else set()
+        freshness = Freshness(Workspace(workspace, features))
+        freshness.require(f"{name}/{split}" for name in KINDS if name in needs)
+
+        store = freshness.store if with_regions else None
+        questions = TrainingQuestions(freshness.workspace, [split], store)
+        if answers is None:
+            vocabulary = Vocabulary.from_answers(questions.answers(), None, config.max_answers)
+        else:
+            vocabulary = Vocabulary(answers)
+        self.answers, self.seed, self.step = vocabulary.answers, seed, step
+        self._corpus = Corpus(questions, needs, vocabulary, None)
+        self._sampler = Sampler(self._corpus, kind, batch_size, config.group_size, seed)
+        self._rows = islice(self._sampler, step, None)
+        self._replacer = Replacer("replacement", settings, self._corpus) if replace else None
+
+    def __len__(self) -> int:
+        return math.ceil(self._sampler.steps_per_epoch)
+
+    def __iter__(self) -> Iterator[Batch]:
+        corpus = self._corpus
+        for rows in islice(self._rows, len(self) - self.step % len(self)):
+            features, boxes, mask = gather_regions(corpus.store, corpus.images[rows.questions])
+            features, replaced = features.float(), torch.zeros_like(mask)
+            if self._replacer:
+                draws = Draws(self.seed, self.step, rows, rows)
+                replaced = torch.from_numpy(self._replacer.apply(draws, features))
+            self.step += 1
+            yield Batch(
+                corpus.texts.take(rows.wordings).to_pylist(),
+                corpus.question_ids.take(rows.questions).to_pylist(),
+                torch.from_numpy(rows.groups),
+                torch.from_numpy(corpus.targets(rows.questions)),
+                features,
+                boxes,
+                mask,
+                replaced,
+            )
