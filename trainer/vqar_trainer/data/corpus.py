@@ -82,7 +82,7 @@ class Corpus:
         table = questions.table
         self.size, self.question_ids = len(table), table["question_id"]
         self.store = questions.store
-        self.vocabulary = vocabulary
+        self.vocabulary, self.tokenizer = vocabulary, tokenizer
         self.images = pc.index_in(table["image_id"], table["image_id"].unique()).to_numpy()
         if self.store:
             self.images = self.store.rows(table["image_id"].to_pylist())

@@ -39,14 +39,17 @@ class Wordings:
                 self.lengths[row] = len(encoding)
                 self.tokens[row, : len(encoding)] = encoding.ids
 
+    def take(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Tokens padded to the longest of these rows, and their mask."""
+        lengths = self.lengths[rows]
+        tokens = self.tokens[rows, : lengths.max()].astype(np.int64)
+        return torch.from_numpy(tokens), torch.from_numpy(np.arange(lengths.max()) < lengths[:, None])
+
 
 def gather_inputs(
     wordings: Wordings, wording_rows: np.ndarray, store: FeatureStore | None, images: np.ndarray
 ) -> Inputs:
-    lengths = wordings.lengths[wording_rows]
-    tokens = wordings.tokens[wording_rows, : lengths.max()].astype(np.int64)
-    token_mask = np.arange(lengths.max()) < lengths[:, None]
-    return Inputs(*map(torch.from_numpy, (tokens, token_mask)), *gather_regions(store, images))
+    return Inputs(*wordings.take(wording_rows), *gather_regions(store, images))
 
 
 def gather_regions(store: FeatureStore | None, images: np.ndarray) -> list[Tensor]:

@@ -1,0 +1,31 @@
+"""Some rows are asked in a wording recast by rule, drawn anew at every step."""
+
+from random import Random
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from vqar_pipeline.language.recasting import recast
+from vqar_trainer.data.inputs import Wordings
+from vqar_trainer.methods.base import Method, MethodSettings
+from vqar_trainer.step import Step
+
+
+class RecastSettings(MethodSettings):
+    share: float = Field(0.5, ge=0, le=1)
+
+
+class Recast(Method):
+    Settings: ClassVar[type[MethodSettings]] = RecastSettings
+
+    def edit_features(self, step: Step) -> None:
+        assert self.corpus.tokenizer
+        chances, seeds = step.draw(self.name, "random", shape=(2,)).T
+        chosen = chances < self.settings.share
+        self.touched(step, chosen)
+        texts = self.corpus.texts.take(step.rows.wordings).to_pylist()
+        for row in chosen.nonzero()[0]:
+            texts[row] = recast(texts[row], Random(float(seeds[row])))
+        wordings = Wordings(texts, self.corpus.tokenizer).take(np.arange(len(texts)))
+        step.inputs.tokens, step.inputs.token_mask = map(step.tensor, wordings)
