@@ -30,5 +30,6 @@ def run_demo(workspace: Workspace, quick: bool = False, force: bool = False) -> 
         "training": {"model": "mmt-small", "steps": 4 if quick else 600},
         "runs": [{"recipe": "blind", "steps": 4 if quick else 150}, "baseline", "robust"],
         "evaluate": ["test"],
+        "masked": True,
     }
     return run_plan(Workspace(root), parse_plan(plan, "The demo", Path()), force)

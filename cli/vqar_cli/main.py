@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from vqar_cli.commands import exchange, models, stages, workflows
+from vqar_cli.commands import exchange, models, scoring, stages, workflows
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.progress import console
 
@@ -32,7 +32,13 @@ PANELS: dict[str, list[Callable[..., None]]] = {
         stages.build_batches,
         stages.index_overlap,
     ],
-    "Train and score": [models.train, models.evaluate, models.recipes],
+    "Train and score": [
+        models.train,
+        models.recipes,
+        scoring.evaluate,
+        scoring.report,
+        scoring.predict,
+    ],
 }
 for panel, commands in PANELS.items():
     for command in commands:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -18,8 +19,13 @@ def _console() -> Console:
     return console
 
 
+def _printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
 def say(text: str) -> None:
-    _console().out(text)
+    _console().out(_printable(text))
 
 
 def print_json(value: Any) -> None:
@@ -30,12 +36,12 @@ def print_table(
     header: Sequence[str], rows: Iterable[Sequence[str]], numeric: bool = False
 ) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for position, title in enumerate(header):
+    for position, title in enumerate(map(_printable, header)):
         table.add_column(
             title, justify="right" if numeric and position else "left", overflow="fold"
         )
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(_printable, row))
     _console().print(table)
 
 
@@ -58,37 +64,30 @@ def print_summary(subject: object, summary: Mapping[str, Any], as_json: bool) ->
         say(f"{subject}: {describe(summary)}")
 
 
-def print_scores(results: Sequence[Mapping[str, Any]]) -> None:
-    """One column for each run or results file, and a table for each split."""
-    for split in dict.fromkeys(result["split"] for result in results):
-        scored = [result for result in results if result["split"] == split]
-        names = [result.get("run") or result["predictions"] for result in scored]
-        columns = [_figures(result) for result in scored]
-        rows = [[name, *(f"{column[name]:.2f}" for column in columns)] for name in columns[0]]
-        print_table([f"{split}: {scored[0]['questions']:,} questions", *names], rows, numeric=True)
-        if "groups" in (first := scored[0]):
-            say(
-                f"Consensus is over {first['groups']:,} groups from {first['rephrasings_from']}; "
-                f"{first['groups_too_short']:,} were too short to count."
-            )
-        for name, result in zip(names, scored, strict=True):
-            if notes := _notes(result):
-                say(f"{name}: {'; '.join(notes)}.")
+def print_scores(result: Mapping[str, Any]) -> None:
+    from vqar_trainer.evaluation.summary import TITLES, coverage, flat, notes
+
+    def row(title: str, figures: Mapping[str, Any], name: str) -> list[str]:
+        low, high = flat(figures["intervals"])[name]
+        return [title, f"{flat(figures)[name]:.2f}", f"{low:.1f} to {high:.1f}"]
+
+    rows = [row(TITLES[name], result, name) for name in flat(result)]
+    types = list(result["by_answer_type"].items())
+    rows[1:1] = [row(f"  {name}", figures, "vqa_score") for name, figures in types]
+    subject = result.get("run") or result["predictions"]
+    title = f"{result['split']}: {result['questions']:,} questions"
+    print_table([title, subject, "95% interval"], rows, numeric=True)
+    for line in coverage(result, flat(result["counts"])):
+        say(line)
+    if flags := notes(result):
+        say(f"{subject}: {'; '.join(flags)}.")
 
 
-def _figures(result: Mapping[str, Any]) -> dict[str, float]:
-    figures = {"VQA score": result["vqa_score"]}
-    figures |= {f"  {name}": score for name, score in result["by_answer_type"].items()}
-    figures |= {f"CS({k})": score for k, score in result.get("consensus", {}).items()}
-    names = {"cs_auc": "CS-AUC", "agreement": "Agreement"}
-    return figures | {name: result[key] for key, name in names.items() if key in result}
+def print_comparison(comparison: Mapping[str, Any]) -> None:
+    from vqar_trainer.report.tables import footnotes, grids
 
-
-def _notes(result: Mapping[str, Any]) -> list[str]:
-    templates = {
-        "checkpoint": "weights from the {}",
-        "chosen_on_this_split": "they were chosen on this split, which flatters the score",
-        "trained_on": "it TRAINED ON {:,} of these questions",
-        "without_image": "{:,} questions were answered without their unreadable image",
-    }
-    return [template.format(result[key]) for key, template in templates.items() if result.get(key)]
+    for header, *rows in grids(comparison):
+        print_table(header, rows, numeric=True)
+        say("")
+    for line in footnotes(comparison):
+        say(line)

@@ -23,6 +23,7 @@ from vqar_pipeline.stages.extract_features import extract_features
 from vqar_pipeline.stages.import_features import DumpConfig, import_features
 from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
 from vqar_pipeline.stages.index_overlap import OverlapConfig, index_overlap
+from vqar_pipeline.stages.mask_objects import mask_objects
 from vqar_pipeline.stages.split import SplitConfig, carve
 from vqar_pipeline.workspace import Workspace, checked_name
 from vqar_trainer.recipes import default_run_name
@@ -52,7 +53,8 @@ class Plan(Config):
     overlap: OverlapConfig | None = None
     training: dict[str, Any] = {}  # shared by the runs
     runs: list[PlannedRun] = []
-    evaluate: list[str] = []
+    evaluate: list[str] = []  # each of these splits gets scores and a report
+    masked: bool = False  # whether those include the flip rate on masked pixels
 
     def named_runs(self) -> dict[str, tuple[str, dict[str, Any]]]:
         """Each run's recipe and options."""
@@ -100,6 +102,7 @@ def parse_plan(values: Any, where: str, folder: Path, data: Path | None = None) 
 
 def run_plan(workspace: Workspace, plan: Plan, force: bool = False) -> dict[str, Any]:
     from vqar_trainer.evaluation.evaluate import evaluate_run
+    from vqar_trainer.report.report import write_report
 
     _check(workspace, plan)
     stages = []
@@ -111,10 +114,11 @@ def run_plan(workspace: Workspace, plan: Plan, force: bool = False) -> dict[str,
         stages.append(
             {"stage": title, "seconds": seconds, "made": describe(summary), "summary": summary}
         )
-    scores = [
-        evaluate_run(workspace, run, split) for split in plan.evaluate for run in plan.named_runs()
-    ]
-    return {"stages": stages, "scores": scores}
+    names = list(plan.named_runs())
+    scores = [evaluate_run(workspace, name, split) for split in plan.evaluate for name in names]
+    reports = (write_report(workspace, names, split=split) for split in plan.evaluate if names)
+    pages = {str(page): comparison for comparison, page in reports}
+    return {"stages": stages, "scores": scores, "reports": pages}
 
 
 def _stages(workspace: Workspace, plan: Plan) -> Iterator[tuple[str, Callable[..., Any]]]:
@@ -136,6 +140,8 @@ def _stages(workspace: Workspace, plan: Plan) -> Iterator[tuple[str, Callable[..
         for title, (stage, config) in per_split.items():
             if config:
                 yield f"{title} {split}", partial(stage, workspace, split, config)
+    for split in plan.evaluate if plan.masked else []:
+        yield f"mask objects {split}", partial(mask_objects, workspace, split)
     for name, (recipe, options) in plan.named_runs().items():
         yield f"train {name}", partial(_train, workspace, name, recipe, options)
 

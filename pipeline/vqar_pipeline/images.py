@@ -12,6 +12,8 @@ from PIL import Image, ImageOps
 from vqar_pipeline.errors import VqarError, some
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
+# What Pillow raises on a file that it cannot or will not decode.
+UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 COCO_STEM = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d+)")
 
 
@@ -51,9 +53,13 @@ def locate_images(folder: Path, image_ids: Iterable[str]) -> dict[str, Path]:
 
 
 def open_image(path: Path) -> Image.Image:
-    """Upright 8-bit RGB, with transparent parts on white."""
     with Image.open(path) as file:
-        image = ImageOps.exif_transpose(file)
+        return upright_rgb(file)
+
+
+def upright_rgb(image: Image.Image) -> Image.Image:
+    """In 8 bits, with transparent parts on white."""
+    image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion clips at 255, and deep images seldom fill their range.
         pixels = np.asarray(image, dtype=np.float32)

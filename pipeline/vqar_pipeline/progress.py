@@ -22,8 +22,13 @@ def duration(seconds: float) -> str:
 
 
 @contextmanager
-def progress(title: str, total: int, unit: str, done: int = 0) -> Iterator[Callable[..., None]]:
-    """Yield `advance(count, note="")`. A terminal gets a bar; a log file gets occasional lines."""
+def progress(
+    title: str, total: int, unit: str, done: int = 0, lasting: bool = True
+) -> Iterator[Callable[..., None]]:
+    """Yield `advance(count, note="")`. A terminal gets a bar; a log file gets occasional lines.
+
+    With `lasting`, a line with the total time stays behind.
+    """
     started = last_line = time.monotonic()
     done_before = done
     bar = Progress(
@@ -55,4 +60,5 @@ def progress(title: str, total: int, unit: str, done: int = 0) -> Iterator[Calla
             yield advance
     seconds = max(time.monotonic() - started, 1e-9)
     count = done - done_before
-    log(f"{title}: {count:,} {unit} in {duration(seconds)}, {count / seconds:,.1f}/s")
+    if lasting:
+        log(f"{title}: {count:,} {unit} in {duration(seconds)}, {count / seconds:,.1f}/s")

@@ -32,6 +32,12 @@ class Workspace:
     def overlap(self, split: str) -> Path:
         return self._table("overlap", split)
 
+    def masked(self, split: str) -> Path:
+        return self._table("masked", split)
+
+    def masked_features(self, split: str) -> Path:
+        return self.root / "masked" / checked_name(split)
+
     def run(self, name: str) -> Path:
         return self.root / "runs" / checked_name(name)
 

@@ -59,6 +59,8 @@ def test_light_commands_import_no_torch(workspace, tmp_path, arguments):
         ("train --name ../up", "cannot name"),
         ("train --model big", "no model named big"),
         ("evaluate --split dev", "Name a run"),
+        ("report", "has no data"),
+        ("predict run broken.json Why?", "Could not read the image"),
         ("evaluate absent --split dev", "no run named absent"),
         ("run broken.json", "not valid YAML"),
         ("run laptop", "needs --data"),

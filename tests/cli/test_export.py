@@ -16,7 +16,7 @@ from vqar_trainer.api import Batches
 
 def test_a_column_of_questions_becomes_a_parquet_set(vqar, tmp_path):
     Path("q.csv").write_text(
-        "question\nHow many cookies can be seen?\nHow many cookies can you see?\nIs there a zebra?\n"
+        "question\nHow many cookies can be seen?\nHow many cookies can you see?\nIs it a zebra?"
     )
     for command in (
         "import-questions q.csv",
@@ -29,7 +29,8 @@ def test_a_column_of_questions_becomes_a_parquet_set(vqar, tmp_path):
     assert (counts["originals"], counts["similar_pairs"]) == (3, 2) and counts[
         "generated_rephrasings"
     ] >= 2
-    query = "select count(*) from 'set/questions.parquet' a join 'set/questions.parquet' b on a.rephrasing_of = b.question_id"
+    table = "'set/questions.parquet'"
+    query = f"select count(*) from {table} a join {table} b on a.rephrasing_of = b.question_id"
     assert duckdb.sql(query).fetchall() == [(counts["generated_rephrasings"],)]
     card = Path("set/README.md").read_text()
     assert all(

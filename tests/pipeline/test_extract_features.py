@@ -13,6 +13,7 @@ from transformers import AutoImageProcessor, AutoModel, AutoModelForObjectDetect
 
 from tests import toy
 from tests.pipeline.conftest import ARCHITECTURE, SHAPE_SIZE, faster_rcnn, shapes
+from vqar_pipeline import extraction as stage
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.boxes import best_iou
@@ -20,7 +21,6 @@ from vqar_pipeline.detectors import DetectorConfig
 from vqar_pipeline.errors import MissingError, StaleError, VqarError
 from vqar_pipeline.files import sole_writer
 from vqar_pipeline.images import open_image
-from vqar_pipeline.stages import extract_features as stage
 from vqar_pipeline.stages.extract_features import extract_features
 from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
 from vqar_pipeline.workspace import Workspace

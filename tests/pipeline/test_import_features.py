@@ -110,7 +110,7 @@ def test_without_labels_robust_drops_its_visual_part_and_paper_recipes_stop(
     assert summary["skipped_methods"] == ["replacement"] and "replacement" not in summary["touched"]
     assert train(workspace, "robust", config).summary == summary
     with pytest.raises(
-        VqarError, match="These recipes work without: .* replace-random, robust"
+        VqarError, match=r"These recipes work without: .* replace-random, robust"
     ) as error:
         train(workspace, "row-9", resolve(workspace, "replace-background", toy.options(bert)))
     assert "replace-background" not in str(error.value)

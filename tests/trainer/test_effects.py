@@ -1,11 +1,15 @@
 """Each method does its job, on a task built for it."""
 
+from random import Random
+
 import numpy as np
 import pytest
 import torch
 
 from tests import toy
 from vqar_pipeline.artifacts.features import FeatureStore, Regions
+from vqar_pipeline.language.recasting import recast
+from vqar_pipeline.language.words import tokens
 from vqar_pipeline.stages.index_overlap import OverlapConfig, index_overlap
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.evaluation.evaluate import evaluate_run
@@ -208,3 +212,35 @@ def test_conclat_draws_same_answers_together(learnt, bert):
     figures = [updater.update(passes) for passes in updater.steps()]
     losses = [each["loss/conclat/contrastive"] for each in figures[3::4]]
     assert np.mean(losses[-5:]) < losses[0] - 0.4
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_recasting_keeps_what_decides_the_answer(seed):
+    draw = Random(seed)
+    kept = {
+        "What color is the cat on the left?": {"cat", "left"},
+        "Isn't the red bus taller than 3 giraffes?": {"red", "bus", "taller", "giraffes", "isn"},
+        "How many zebras are not eating?": {"zebras", "not", "eating"},
+        "Is there a {brace} here?": {"brace"},
+        "Whose?": {"whose"},
+    }
+    for question, words in kept.items():
+        versions = {recast(question, draw) for _ in range(30)}
+        assert len(versions) > 2
+        assert all(words <= set(tokens(version)) for version in versions)
+
+
+def test_recasting_edits_only_the_rows_it_says(prepared, bert):
+    updater = toy.updater(
+        prepared, "baseline", toy.options(bert, batch_size=100, methods=["recast"])
+    )
+    passes = next(updater.steps())
+    decode = updater.sampler.corpus.tokenizer.decode_batch
+    before = decode(passes[0].inputs.tokens.tolist(), skip_special_tokens=False)
+    step = forward(updater, passes)
+    after = decode(step.inputs.tokens.tolist(), skip_special_tokens=False)
+    changed = np.array(
+        [a.split(" [PAD]")[0] != b.split(" [PAD]")[0] for a, b in zip(before, after, strict=True)]
+    )
+    chosen = step.draw("recast", "random", shape=(2,))[:, 0] < 0.5
+    assert not changed[~chosen].any() and changed[chosen].mean() > 0.7

@@ -250,7 +250,7 @@ def test_self_critical_phases_and_cues(prepared, bert):
     index.evidence[0] = [0.1, 0.4, 0, 0, 0.9, 0.5]
 
     def chosen(**settings):
-        found = influential_regions(early.corpus, early.method.settings.model_copy(update=settings))
+        found = influential_regions(index, early.method.settings.model_copy(update=settings))
         return [row.nonzero()[0].tolist() for row in found[:3]]
 
     assert chosen() == [[1, 4, 5], [3], [0]]

@@ -10,7 +10,9 @@ from vqar_pipeline.answers import normalise
 from vqar_pipeline.errors import VqarError
 from vqar_trainer.data.vocabulary import Vocabulary
 from vqar_trainer.evaluation.results import evaluate_results
-from vqar_trainer.evaluation.scores import Scorer, cs_auc, vqa_score
+from vqar_trainer.evaluation.scorer import Scorer
+from vqar_trainer.evaluation.scores import cs_auc, vqa_score
+from vqar_trainer.evaluation.summary import summarise
 
 
 def test_both_columns_of_the_official_cases(reference_data):
@@ -75,7 +77,8 @@ def test_consensus_equals_enumerating_subsets(empty, seed, usual):
     sizes = [usual] * 30 + rng.integers(1, 8, 12).tolist()
     rows = add_groups(empty, sizes)
     answers = rng.choice(["yes", "Yes.", "maybe", "no"], len(rows), p=[0.5, 0.2, 0.1, 0.2]).tolist()
-    result = Scorer(empty, "dev").score(answers)
+    scorer = Scorer(empty, "dev")
+    result = summarise(scorer, scorer.marks(answers))
 
     largest = min(usual, 4)
     groups = [
@@ -99,7 +102,7 @@ def test_consensus_equals_enumerating_subsets(empty, seed, usual):
     assert result["questions"] == 42
     assert result["vqa_score"] == pytest.approx(np.mean([score for _, score in originals]))
     odd = [score for row, score in originals if row["answer_type"] == "odd"]
-    assert result["by_answer_type"]["odd"] == pytest.approx(np.mean(odd))
+    assert result["by_answer_type"]["odd"]["vqa_score"] == pytest.approx(np.mean(odd))
 
 
 def test_cs_auc_of_the_papers_baseline():

@@ -59,7 +59,9 @@ def test_every_recipe_trains_every_model(workspace, bert, recipe, model, device)
 
 
 def everything(bert):
-    methods = {name: {} for name in ("replacement", "adversarial", "villa", "consistency")}
+    methods = {
+        name: {} for name in ("replacement", "adversarial", "villa", "consistency", "recast")
+    }
     return methods | {"mixup": {"blend": "both"}, "self-critical": {"encoder": bert}}
 
 

@@ -5,12 +5,14 @@ Listing runs must be quick, so torch is imported only by the methods that touch 
 
 import json
 import shutil
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import yaml
 from safetensors import SafetensorError, safe_open
 
+from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.artifacts.stamp import (
     Stamp,
     read_stamp,
@@ -20,28 +22,36 @@ from vqar_pipeline.artifacts.stamp import (
     write_table,
 )
 from vqar_pipeline.config import parse
-from vqar_pipeline.errors import MissingError
+from vqar_pipeline.detectors import DetectorConfig, stored_detector
+from vqar_pipeline.errors import MissingError, VqarError
 from vqar_pipeline.files import atomic, file_digest, read_json, write_json, write_text
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.config import TrainConfig
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from torch import Tensor
 
     from vqar_trainer.checkpoint import Checkpoint
 
+DETECTOR_FILES = ("detector", "weights", "labels")
+
 
 class Run:
-    def __init__(self, workspace: Workspace, name: str) -> None:
+    def __init__(self, workspace: Workspace, name: str, path: Path | None = None) -> None:
         self.workspace, self.name = workspace, name
-        self.path = workspace.run(name)
+        self.path = path or workspace.run(name)
         self.record = self.path / "run.json"
         self.weights = self.path / "model.safetensors"
         # Weights, optimiser and journal in one file, so that they are always of the same step.
         self.state = self.path / "state.safetensors"
         self.tensorboard = self.path / "tensorboard"
+
+    @classmethod
+    def at(cls, folder: Path) -> "Run":
+        """A run's folder, wherever it has been copied."""
+        if not (folder / "run.json").is_file():
+            raise MissingError(f"{folder} is not a run's folder: it has no run.json.")
+        return cls(Workspace(folder.parent.parent), folder.name, folder)
 
     def stamp(self) -> Stamp:
         if not self.record.exists():
@@ -65,19 +75,52 @@ class Run:
     def how_to_resume(self) -> str:
         return f"Resume it with `vqar train --name {self.name}`."
 
-    def start(self, stamp: Stamp, checkpoint: "Checkpoint", trained_on: pa.Table) -> None:
+    def start(
+        self,
+        stamp: Stamp,
+        checkpoint: "Checkpoint",
+        trained_on: pa.Table,
+        store: FeatureStore | None,
+    ) -> None:
         """Replace whatever is here with a run at step 0."""
         self.record.unlink(missing_ok=True)
         for file in (self.weights, self.state, self.path / "metrics.json"):
             file.unlink(missing_ok=True)
-        for folder in ("tensorboard", "scores", "predictions"):
+        for folder in ("tensorboard", "scores", "predictions", "outcomes", "detector"):
             shutil.rmtree(self.path / folder, ignore_errors=True)
         write_text(self.path / "config.yaml", yaml.safe_dump(stamp.settings, sort_keys=False))
         write_text(self.path / "tokenizer.json", checkpoint.tokenizer.to_str())
         write_json(self.path / "vocabulary.json", checkpoint.vocabulary.answers)
         write_json(self.path / "sizes.json", checkpoint.sizes.plain())
         write_table(self.path / "trained_on.parquet", trained_on, Stamp())
+        if store:
+            self._keep_detector(store.stamp)
         write_stamp(self.record, stamp)
+
+    def _keep_detector(self, store: Stamp) -> None:
+        """With copies of the user's own files, so that this folder is all a prediction needs."""
+        write_stamp(self.path / "detector" / "store.json", store)
+        for role in DETECTOR_FILES:
+            source, folder = Path(store.settings.get(role) or ""), self.path / "detector" / role
+            if source.is_absolute() and source.is_dir():
+                files = [file for file in source.iterdir() if file.is_file()]
+            else:  # a detectron2 config stays where it is, beside the files that it builds on
+                files = [source] if role != "detector" and source.is_file() else []
+            for file in files:
+                folder.mkdir(exist_ok=True)
+                shutil.copyfile(file, folder / file.name)
+
+    def detector(self) -> DetectorConfig:
+        folders = {role: self.path / "detector" / role for role in DETECTOR_FILES}
+        moved = {
+            role: str(folder if role == "detector" else next(folder.iterdir()))
+            for role, folder in folders.items()
+            if folder.is_dir()
+        }
+        store = read_stamp(self.path / "detector" / "store.json")
+        if store.settings.get("boxes"):
+            raise VqarError(f"{self.name} was trained on given boxes, which a new image lacks.")
+        return stored_detector(store, **moved)
 
     def finish(self, stamp: Stamp) -> Stamp:
         stamp = stamp.with_(fingerprint=file_digest(self.weights))
@@ -106,6 +149,10 @@ class Run:
         vocabulary = Vocabulary(read_json(self.path / "vocabulary.json"))
         return Checkpoint(model, sizes, tokenizer, vocabulary)
 
+    def metrics(self) -> dict[str, list[dict[str, float]]]:
+        """The `training` and `validation` curves."""
+        return read_json(self.path / "metrics.json")
+
     def write_metrics(self, metrics: dict[str, Any]) -> None:
         write_json(self.path / "metrics.json", metrics)
 
@@ -116,7 +163,7 @@ class Run:
         write_json(self.path / "scores" / f"{split}.json", scores)
 
 
-def write_tensors(path: "Path", tensors: dict[str, "Tensor"], notes: dict[str, Any]) -> None:
+def write_tensors(path: Path, tensors: dict[str, "Tensor"], notes: dict[str, Any]) -> None:
     from safetensors.torch import save_file
 
     # Copies, since safetensors refuses tensors that share memory, as tied weights do.
@@ -125,7 +172,7 @@ def write_tensors(path: "Path", tensors: dict[str, "Tensor"], notes: dict[str, A
         save_file(copies, partial, {"vqar": json.dumps(notes)})
 
 
-def read_tensors(path: "Path") -> tuple[dict[str, "Tensor"], dict[str, Any]]:
+def read_tensors(path: Path) -> tuple[dict[str, "Tensor"], dict[str, Any]]:
     with reading(path, SafetensorError), safe_open(path, "pt") as file:
         names = file.keys()
         return {name: file.get_tensor(name) for name in names}, json.loads(file.metadata()["vqar"])

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
@@ -20,8 +21,8 @@ from vqar_trainer.config import TrainConfig
 from vqar_trainer.data.corpus import Corpus, TrainingQuestions
 from vqar_trainer.data.samplers import NEEDS, Sampler, largest_group
 from vqar_trainer.data.vocabulary import Vocabulary
-from vqar_trainer.evaluation.answering import answer_questions, require_same_detector
-from vqar_trainer.evaluation.scores import Scorer
+from vqar_trainer.evaluation.answering import Answerer, require_same_detector
+from vqar_trainer.evaluation.scorer import Scorer, means
 from vqar_trainer.loop import fit
 from vqar_trainer.methods import Method
 from vqar_trainer.objective import Objective
@@ -62,7 +63,7 @@ def train(workspace: Workspace, name: str, config: TrainConfig, force: bool = Fa
         if processes.is_main:
             stack.enter_context(sole_writer(run.path))
             if not resuming:
-                run.start(stamp, checkpoint, trained_on)
+                run.start(stamp, checkpoint, trained_on, questions.store)
         processes.wait()
         with closing(Recorder(run, updater, validate)) as recorder:
             fit(updater, recorder)
@@ -223,8 +224,9 @@ def _validator(
         )
     if config.select == "cs_auc" and scorer.largest_k < 4:
         raise VqarError(f"`select: cs_auc` needs three rephrasings to a question in {split}.")
-    store = questions.store
-    return lambda: scorer.score(answer_questions(checkpoint, scorer.questions, store, processes))
+    answerer = Answerer(checkpoint, scorer.questions, questions.store, processes, "Validating")
+    rows = np.arange(len(scorer.questions))
+    return lambda: means(scorer.marks(answerer.words(answerer.choose(rows))))
 
 
 def _describe(updater: Updater) -> str:

@@ -1,7 +1,6 @@
-"""The commands that train and score."""
+"""The commands that train."""
 
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -14,8 +13,7 @@ from vqar_cli.options import (
     given,
     overrides,
 )
-from vqar_cli.output import print_json, print_scores, print_summary, print_table, say
-from vqar_pipeline.errors import VqarError
+from vqar_cli.output import print_summary, print_table, say
 from vqar_pipeline.workspace import Workspace
 
 
@@ -61,40 +59,6 @@ def train(
         say("Weights from the {chosen_by} (step {step:,}).".format(**summary["checkpoint"]))
         for method, share in summary["touched"].items():
             say(f"{method} touched {share:.1%} of the rows.")
-
-
-def evaluate(
-    split: Annotated[str, Option(help="The split to score on.")],
-    run: Annotated[str | None, Argument(help="The run's name.")] = None,
-    predictions: Annotated[
-        Path | None, Option(help="In place of a run: a JSON list of question_id and answer.")
-    ] = None,
-    scoring: Annotated[
-        Literal["normalised", "official"],
-        Option(
-            help="`official` skips normalising where all references agree, as that script does."
-        ),
-    ] = "normalised",
-    workspace: WorkspacePath = DEFAULT_WORKSPACE,
-    features: Features = None,
-    as_json: Json = False,
-) -> None:
-    """Score a run, or any model's answers: VQA score, consensus and CS-AUC."""
-    space = Workspace(workspace, features)
-    if run and not predictions:
-        from vqar_trainer.evaluation.evaluate import evaluate_run
-
-        scores = evaluate_run(space, run, split, scoring)
-    elif predictions and not run:
-        from vqar_trainer.evaluation.results import evaluate_results
-
-        scores = evaluate_results(space, predictions, split, scoring)
-    else:
-        raise VqarError("Name a run, or give --predictions FILE, but not both.")
-    if as_json:
-        print_json(scores)
-    else:
-        print_scores([scores])
 
 
 def recipes(

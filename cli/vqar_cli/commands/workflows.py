@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from vqar_cli.options import DEFAULT_WORKSPACE, Features, Force, Json, WorkspacePath
-from vqar_cli.output import print_json, print_scores, print_table, say
+from vqar_cli.output import print_comparison, print_json, print_table, say
 from vqar_pipeline.progress import duration
 from vqar_pipeline.workspace import Workspace
 
@@ -60,5 +60,7 @@ def _print_outcome(outcome: dict[str, Any], as_json: bool) -> None:
         return print_json(outcome)
     rows = [(each["stage"], duration(each["seconds"]), each["made"]) for each in outcome["stages"]]
     print_table(["Stage", "Time", "Made"], rows)
-    say("")
-    print_scores(outcome["scores"])
+    for page, comparison in outcome["reports"].items():
+        say("")
+        print_comparison(comparison)
+        say(f"The report is {page}")

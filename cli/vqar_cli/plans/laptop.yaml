@@ -13,3 +13,4 @@ overlap: {}
 training: {model: mmt-small}
 runs: [blind, baseline, robust]
 evaluate: [dev]
+masked: true

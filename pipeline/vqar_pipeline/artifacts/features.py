@@ -211,6 +211,11 @@ class FeatureStore:
         return Regions((width, height), *(array[: self.region_counts[row]] for array in arrays))
 
     @cached_property
+    def present(self) -> np.ndarray:
+        """(images, max regions): False on padding."""
+        return np.arange(self.max_regions) < self.region_counts[:, None]
+
+    @cached_property
     def image_sizes(self) -> np.ndarray:
         return np.concatenate(self._read_all("image_size"))
 

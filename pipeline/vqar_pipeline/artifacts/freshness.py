@@ -18,6 +18,7 @@ COMMANDS = {
     "rephrase": "vqar build-batches --mode rephrase --split {split}",
     "similar": "vqar build-batches --mode similar --split {split}",
     "overlap": "vqar index-overlap --split {split}",
+    "masked": "vqar evaluate RUN --split {split} --masked",
 }
 
 

@@ -27,10 +27,17 @@ class OverlapIndex:
     # (questions, labels / 8): a bit for each label that the question or its answer names.
     named_labels: np.ndarray
 
+    def unrelated(self, max_overlap: float = DEFAULT_MAX_OVERLAP) -> np.ndarray:
+        """Regions, padding included, that are clear of the related ones.
+
+        With no related region to protect, nothing is known to be safe.
+        """
+        related = self.relatedness > 0
+        anchored = related.any(axis=1, keepdims=True)
+        return ~related & (self.overlap <= np.float32(max_overlap)) & anchored
+
     def replaceable(self, max_overlap: float) -> np.ndarray:
-        """With no related region to protect, nothing is known to be safe."""
-        anchored = (self.relatedness > 0).any(axis=1, keepdims=True)
-        return self.background & (self.overlap <= np.float32(max_overlap)) & anchored
+        return self.background & self.unrelated(max_overlap)
 
     def names(self, questions: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Whether each question names each label in its row of `labels`."""

@@ -9,8 +9,9 @@ from PIL.Image import Image
 from pydantic import Field, model_validator
 
 from vqar_pipeline.artifacts.features import Regions
-from vqar_pipeline.config import Config, NameOrPath, UserPath
-from vqar_pipeline.errors import VqarError
+from vqar_pipeline.artifacts.stamp import Stamp
+from vqar_pipeline.config import Config, NameOrPath, UserPath, differences, parse
+from vqar_pipeline.errors import VqarError, some
 from vqar_pipeline.files import file_digest
 from vqar_pipeline.pretrained import identity
 
@@ -111,3 +112,18 @@ def load_detector(config: DetectorConfig, files: Mapping[str, Path | None]) -> D
             f"With --boxes or --grid, --detector is a backbone like {DEFAULT_BACKBONE}."
         )
     return detector(config)
+
+
+def stored_detector(store: Stamp, **moved: Any) -> DetectorConfig:
+    """The detector that made a store, checked to be unchanged. `moved` says where its files are."""
+    if store.summary.get("imported"):
+        raise VqarError(
+            f"The features were imported ({store.settings['detector']}), so vqar has no detector "
+            "that gives the like for new pixels. That takes features from `vqar extract-features`."
+        )
+    config = parse(DetectorConfig, store.settings | moved, "The feature store")
+    if changes := differences(store.sources, config.identity()):
+        raise VqarError(
+            f"The detector is no longer the one that made the features: {some(changes)}."
+        )
+    return config

@@ -18,7 +18,13 @@ PICTURES = ["picture", "photo", "image", "scene", "shot"]
 COUNTING = ["count the", "what is the number of", "what number of", "give the total of"]
 EXISTING = ["can you see {}", "does the {picture} show {}", "is {} visible", "is {} present"]
 ASKING_OPEN = ["can you tell me", "do you know", "tell me", "would you say", "please say"]
-ASKING_CLOSED = ["would you say", "do you think", "is it true that", "does it look like", "tell me if"]
+ASKING_CLOSED = [
+    "would you say",
+    "do you think",
+    "is it true that",
+    "does it look like",
+    "tell me if",
+]
 
 SYNONYMS = {
     word: [other for other in words if other != word]

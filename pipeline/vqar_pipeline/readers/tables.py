@@ -121,9 +121,7 @@ def _json(path: Path, main: Collection[str], lists: str) -> Table:
         raise VqarError(f"{path} must hold a list of {lists}.")
 
     about = {column_key(key): value for key, value in content.items()}
-    nested = [
-        k for k, v in about.items() if isinstance(v, list) and dict in map(type, v or [{}])
-    ]
+    nested = [k for k, v in about.items() if isinstance(v, list) and dict in map(type, v or [{}])]
     if lists in nested or (len(nested) == 1 and not about.keys() & set(main)):
         return Table(
             _objects(path, _entries(about.pop(lists if lists in nested else nested[0]))),

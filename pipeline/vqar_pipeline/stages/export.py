@@ -12,16 +12,12 @@ import pyarrow.parquet as pq
 from vqar_pipeline.answers import normalise, top_answer
 from vqar_pipeline.artifacts import similar
 from vqar_pipeline.artifacts.freshness import Freshness
-from vqar_pipeline.artifacts.questions import read_questions
-from vqar_pipeline.artifacts.rephrasings import read_rephrasings
+from vqar_pipeline.augmented import augmented_questions
 from vqar_pipeline.data_card import data_card
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.files import atomic, fingerprint, refuse_to_overwrite
+from vqar_pipeline.files import atomic, refuse_to_overwrite
 from vqar_pipeline.progress import log
 from vqar_pipeline.workspace import Workspace
-
-# Rephrasings' ids lie from here to 2^53, the most that a double, and so JavaScript, holds exactly.
-FIRST_NEW_ID = 2**52
 
 
 def export(
@@ -75,37 +71,6 @@ def export(
         with atomic(paths[name]) as partial:
             write(partial)
     return counts | {"files": [str(path) for path in paths.values()]}
-
-
-def augmented_questions(workspace: Workspace, split: str, with_generated: bool) -> pa.Table:
-    """The split's rows, each followed by the rephrasings that were made of it."""
-    given = read_questions(workspace, split).replace_schema_metadata()
-    sources = pc.if_else(given["rephrasing_of"].is_null(), "original", "given")
-    table = given.append_column("similarity", pa.nulls(len(given), pa.float32()))
-    table = table.append_column("source", sources)
-    if not with_generated:
-        return table
-    made = read_rephrasings(workspace, split)
-    originals = pc.index_in(made["question_id"], given["question_id"])
-    taken, ids = set(given["question_id"].to_pylist()), []
-    for pair in zip(made["question_id"].to_pylist(), made["rephrasing"].to_pylist(), strict=True):
-        # From the original's id and the text, so that it is the same in every export.
-        number = FIRST_NEW_ID + int(fingerprint(pair), 16) % (FIRST_NEW_ID - 2**20)
-        while str(number) in taken:
-            number += 1
-        taken.add(str(number))
-        ids.append(str(number))
-    copies = table.take(originals)
-    columns = {name: copies[name] for name in table.column_names} | {
-        "question_id": pa.array(ids, pa.string()),
-        "question": made["rephrasing"],
-        "rephrasing_of": made["question_id"],
-        "similarity": made["similarity"],
-        "source": made["source"],
-    }
-    positions = pa.chunked_array([pa.array(range(len(table)), pa.int32()), *originals.chunks])
-    both = pa.concat_tables([table, pa.table(columns, table.schema)])
-    return both.take(pc.sort_indices(positions))
 
 
 def _ids_as_given(table: pa.Table, integer_ids: list[str]) -> pa.Table:

@@ -1,37 +1,22 @@
 """`vqar extract-features`: regions for every image of every split."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
 from vqar_pipeline.artifacts.features import (
-    Extracted,
     FeatureStore,
-    Source,
     essentials,
     feature_folder,
-    write_shard,
 )
 from vqar_pipeline.artifacts.questions import image_files, splits_with_images
 from vqar_pipeline.artifacts.stamp import Stamp, require_force
 from vqar_pipeline.config import differences
-from vqar_pipeline.detectors import Detector, DetectorConfig, Picture, load_detector
-from vqar_pipeline.errors import VqarError, first_line, some
+from vqar_pipeline.detectors import DetectorConfig, load_detector
+from vqar_pipeline.errors import VqarError, some
+from vqar_pipeline.extraction import Job, extract
 from vqar_pipeline.files import file_digest
-from vqar_pipeline.images import open_image
 from vqar_pipeline.progress import log
 from vqar_pipeline.workspace import Workspace
-
-SHARD_SIZE = 256
-# Images held in memory while others of their shape turn up, and pixels run at once.
-WINDOW = 32
-PIXELS_PER_BATCH = {"cpu": 1_000_000, "cuda": 8_000_000}
-
-Job = tuple[str, Path | None]
 
 
 def extract_features(
@@ -46,7 +31,7 @@ def extract_features(
     changes = differences(essentials(old), essentials(stamp)) if old else []
     require_force(folder.path, changes, force)
 
-    jobs = list(files.items())
+    jobs = list(files)
     if old and not changes:
         jobs = _remaining(FeatureStore(folder.path), files, force)
     if not jobs:
@@ -57,12 +42,8 @@ def extract_features(
             "Run `vqar import-questions` again with --images."
         )
     else:
-        detector = load_detector(config, files)
-        summary = {"feature_size": detector.feature_size, "label_names": detector.label_names}
-        stamp = stamp.with_(summary=summary)
-        with folder.writing(stamp, start_over=bool(changes)):
-            work = partial(_extract_shard, detector, stamp)
-            folder.run(jobs, work, shard_size=SHARD_SIZE, title="Extracting", unit="images")
+        work = [Job(image_id, image_id, files[image_id]) for image_id in jobs]
+        extract(folder, stamp, load_detector(config, files), work, start_over=bool(changes))
 
     unreadable = FeatureStore(folder.path).unreadable(files)
     for image_id, error in unreadable.items():
@@ -84,7 +65,7 @@ def _all_image_files(workspace: Workspace) -> dict[str, Path | None]:
     return files
 
 
-def _remaining(store: FeatureStore, files: dict[str, Path | None], force: bool) -> list[Job]:
+def _remaining(store: FeatureStore, files: dict[str, Path | None], force: bool) -> list[str]:
     outdated = set(store.outdated(files))
     # An edited file is extracted again. Another file under the id may be another workspace's.
     usurped = [
@@ -94,46 +75,4 @@ def _remaining(store: FeatureStore, files: dict[str, Path | None], force: bool) 
     ]
     if usurped:
         require_force(store.path, [f"images {some(usurped)} came from other files"], force)
-    return [job for job in files.items() if job[0] in outdated or job[0] not in store]
-
-
-def _extract_shard(
-    detector: Detector,
-    stamp: Stamp,
-    jobs: Sequence[Job],
-    path: Path,
-    advance: Callable[[int], None],
-) -> None:
-    images = []
-    for start in range(0, len(jobs), WINDOW):
-        images += _extract_window(detector, jobs[start : start + WINDOW], advance)
-    write_shard(path, images, stamp)
-
-
-def _extract_window(
-    detector: Detector, jobs: Sequence[Job], advance: Callable[[int], None]
-) -> list[Extracted]:
-    import torch
-
-    done, by_shape = {}, defaultdict(list)
-    for image_id, path in jobs:
-        source = Source.of(path)
-        try:
-            if path is None:
-                raise FileNotFoundError("there is no file for it")
-            image = open_image(path)
-            pixels = detector.prepare(image)
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            done[image_id] = Extracted(image_id, source, None, first_line(error))
-            advance(1)
-        else:
-            by_shape[pixels.shape].append((Picture(image_id, path, image.size), source, pixels))
-    for (_, height, width), alike in by_shape.items():
-        batch_size = max(PIXELS_PER_BATCH[detector.device.type] // (height * width), 1)
-        for start in range(0, len(alike), batch_size):
-            pictures, sources, stack = zip(*alike[start : start + batch_size], strict=True)
-            ids = [picture.image_id for picture in pictures]
-            found = detector.detect(torch.stack(stack), pictures)
-            done |= {each.image_id: each for each in map(Extracted, ids, sources, found)}
-            advance(len(ids))
-    return [done[image_id] for image_id, _ in jobs]
+    return [image_id for image_id in files if image_id in outdated or image_id not in store]

@@ -43,7 +43,9 @@ class Wordings:
         """Tokens padded to the longest of these rows, and their mask."""
         lengths = self.lengths[rows]
         tokens = self.tokens[rows, : lengths.max()].astype(np.int64)
-        return torch.from_numpy(tokens), torch.from_numpy(np.arange(lengths.max()) < lengths[:, None])
+        return torch.from_numpy(tokens), torch.from_numpy(
+            np.arange(lengths.max()) < lengths[:, None]
+        )
 
 
 def gather_inputs(
@@ -60,7 +62,7 @@ def gather_regions(store: FeatureStore | None, images: np.ndarray) -> list[Tenso
     else:
         features = store.read_features(images)
         boxes = relative_boxes(store.boxes[images], store.image_sizes[images])
-        mask = np.arange(store.max_regions) < store.region_counts[images, None]
+        mask = store.present[images]
     return [torch.from_numpy(array) for array in (features, boxes, mask)]
 
 

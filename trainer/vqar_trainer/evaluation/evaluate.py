@@ -3,40 +3,54 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from vqar_pipeline.artifacts.features import FeatureStore
-from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.questions import questions_stamp, read_questions
 from vqar_pipeline.files import refuse_to_overwrite, write_json
-from vqar_pipeline.progress import progress
 from vqar_pipeline.workspace import Workspace
-from vqar_trainer.evaluation.answering import answer_questions, require_same_detector
-from vqar_trainer.evaluation.scores import Scorer, Scoring
+from vqar_trainer.evaluation.answering import Answerer, store_for
+from vqar_trainer.evaluation.outcomes import label_of, run_outcomes
+from vqar_trainer.evaluation.scorer import Scorer
+from vqar_trainer.evaluation.scores import Scoring
+from vqar_trainer.evaluation.summary import summarise
 from vqar_trainer.processes import Processes
 from vqar_trainer.runs import Run
 
 
 def evaluate_run(
-    workspace: Workspace, name: str, split: str, scoring: Scoring = "normalised"
+    workspace: Workspace,
+    name: str,
+    split: str,
+    scoring: Scoring = "normalised",
+    back_translations: bool = False,
 ) -> dict[str, Any]:
     run, processes = Run(workspace, name), Processes()
-    config = run.finished_config()
-    scorer = Scorer(workspace, split, scoring)
-    questions, store = scorer.questions, store_for(run, split)
-    answers = _answers(run, split, questions, store, processes)
-    chosen = run.stamp().summary["checkpoint"]
-    images = questions["image_id"].to_pylist()
-    scores = {"run": name} | scorer.score(answers)
-    scores |= {
-        "checkpoint": f"{chosen['chosen_by']} (step {chosen['step']})",
-        "chosen_on_this_split": config.dev_split == split and config.select != "last",
-        "trained_on": _count_seen(questions, run.trained_on()),
-        "without_image": int((store.region_counts[store.rows(images)] == 0).sum()) if store else 0,
-    }
+    run.finished_stamp()
+    scorer = Scorer(workspace, split, scoring, back_translations)
+    answers, marks = run_outcomes(run, scorer, processes)
+    scores = {"run": name} | summarise(scorer, marks) | caveats(run, scorer)
+    scores |= {figure: None for figure in ("flip_rate", "reliance") if figure not in scores}
     if processes.is_main:
-        run.write_scores(split, scores, _results(workspace, split, questions, answers))
+        results = _results(workspace, split, scorer.questions, answers)
+        run.write_scores(label_of(scorer), scores, results)
     return scores
+
+
+def caveats(run: Run, scorer: Scorer) -> dict[str, Any]:
+    """What a reader of the run's scores on this split must know."""
+    config, chosen = run.finished_config(), run.stamp().summary["checkpoint"]
+    questions, store = scorer.questions, store_for(run, scorer.split)
+    # By image and wording, since separate files may reuse ids.
+    keys = ["image_id", "question"]
+    seen = questions.select(keys).join(run.trained_on(), keys, join_type="left semi")
+    counts = store.region_counts[store.rows(questions["image_id"].to_pylist())] if store else []
+    return {
+        "checkpoint": f"{chosen['chosen_by']} (step {chosen['step']})",
+        "chosen_on_this_split": config.dev_split == scorer.split and config.select != "last",
+        "trained_on": len(seen),
+        "without_image": int(np.equal(counts, 0).sum()),
+    }
 
 
 def export_answers(
@@ -45,29 +59,13 @@ def export_answers(
     """Write a results file as EvalAI takes it, and return how many answers it has."""
     run, processes = Run(workspace, name), Processes()
     refuse_to_overwrite([out], force)
-    questions = read_questions(workspace, split)
-    answers = _answers(run, split, questions, store_for(run, split), processes)
+    questions, store = read_questions(workspace, split), store_for(run, split)
+    checkpoint = run.checkpoint(run.finished_config())
+    answerer = Answerer(checkpoint, questions, store, processes, f"Asking {name}")
+    answers = answerer.words(answerer.choose(np.arange(len(questions))))
     if processes.is_main:
         write_json(out, _results(workspace, split, questions, answers))
     return len(answers)
-
-
-def store_for(run: Run, split: str) -> FeatureStore | None:
-    """The split's features, checked against the run's. A blind run has none."""
-    if run.finished_config().blind:
-        return None
-    freshness = Freshness(run.workspace)
-    require_same_detector(run, freshness.store)
-    freshness.require([f"features/{split}"])
-    return freshness.store
-
-
-def _answers(
-    run: Run, split: str, questions: pa.Table, store: FeatureStore | None, processes: Processes
-) -> list[str]:
-    checkpoint = run.checkpoint(run.finished_config())
-    with progress(f"Answering {split}", len(questions), "questions") as advance:
-        return answer_questions(checkpoint, questions, store, processes, advance)
 
 
 def _results(
@@ -76,9 +74,3 @@ def _results(
     integer_ids = questions_stamp(workspace, split).summary["integer_ids"]
     ids = map(int if "question_id" in integer_ids else str, questions["question_id"].to_pylist())
     return [{"question_id": i, "answer": answer} for i, answer in zip(ids, answers, strict=True)]
-
-
-def _count_seen(questions: pa.Table, trained_on: pa.Table) -> int:
-    """By image and wording, since separate files may reuse ids."""
-    keys = ["image_id", "question"]
-    return len(questions.select(keys).join(trained_on, keys, join_type="left semi"))

@@ -51,7 +51,7 @@ class Replacer:
         if settings.regions == "background":
             self.eligible = corpus.overlap.replaceable(settings.max_overlap)
         else:
-            self.eligible = np.arange(store.max_regions) < store.region_counts[corpus.images, None]
+            self.eligible = store.present[corpus.images]
 
     def donors(self, step: Draws) -> np.ndarray:
         """A question on another image: a partner in the group, else a mined neighbour, else -1."""

@@ -14,6 +14,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from vqar_pipeline.artifacts.overlap import OverlapIndex
 from vqar_pipeline.config import NameOrFolder
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.encoder import DEFAULT_ENCODER, SentenceEncoder
@@ -49,7 +50,8 @@ class SelfCritical(Method):
         self, name: str, settings: SelfCriticalSettings, model: VqaModel, corpus: Corpus
     ) -> None:
         super().__init__(name, settings, model, corpus)
-        self.influential = influential_regions(corpus, settings)
+        self.influential = influential_regions(corpus.overlap, settings)
+        self.influential &= (corpus.top_answer >= 0)[:, None]
         if not self.influential.any():
             raise VqarError(
                 f"No training question has an influential region under `cues: {settings.cues}`. "
@@ -113,9 +115,8 @@ class SelfCritical(Method):
         return influence, critic, sensitivity.abs().sum(1) / inputs.region_mask.sum(1)
 
 
-def influential_regions(corpus: Corpus, settings: SelfCriticalSettings) -> np.ndarray:
+def influential_regions(index: OverlapIndex, settings: SelfCriticalSettings) -> np.ndarray:
     """(questions, regions): the up to `max_cues` most related. Ties go to the surer detection."""
-    index = corpus.overlap
     sources = {
         "question": index.relatedness,
         "explanation": index.explanation,
@@ -129,7 +130,7 @@ def influential_regions(corpus: Corpus, settings: SelfCriticalSettings) -> np.nd
     strongest = np.argsort(-strength, axis=1, kind="stable")[:, : settings.max_cues]
     chosen = np.zeros(strength.shape, bool)
     np.put_along_axis(chosen, strongest, True, axis=1)
-    return chosen & (strength > 0) & (corpus.top_answer >= 0)[:, None]
+    return chosen & (strength > 0)
 
 
 def sensitivities(logits: Tensor, shift: Tensor, mixture: Tensor) -> Tensor:

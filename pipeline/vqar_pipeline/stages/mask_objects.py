@@ -1,0 +1,69 @@
+"""`vqar evaluate --masked`: paint over an object that is not asked about, and extract again."""
+
+import random
+from functools import partial
+
+import numpy as np
+from PIL import Image, ImageStat
+
+from vqar_pipeline.artifacts.features import FeatureStore, feature_folder
+from vqar_pipeline.artifacts.freshness import Freshness
+from vqar_pipeline.artifacts.masked import write_masked
+from vqar_pipeline.artifacts.questions import image_files, read_originals
+from vqar_pipeline.artifacts.stamp import Stamp, current_stamp
+from vqar_pipeline.detectors import load_detector, stored_detector
+from vqar_pipeline.errors import VqarError
+from vqar_pipeline.extraction import Job, extract
+from vqar_pipeline.relevance import build_index
+from vqar_pipeline.workspace import Workspace
+
+
+def mask_objects(workspace: Workspace, split: str, force: bool = False) -> Stamp:
+    freshness = Freshness(workspace)
+    stamp = Stamp(inputs=freshness.require([f"questions/{split}", f"features/{split}"]))
+    if current := current_stamp(workspace.masked(split), stamp, force):
+        return current
+
+    store, questions = freshness.store, read_originals(workspace, split)
+    config, files = stored_detector(store.stamp), image_files(workspace, split)
+    index = build_index(store, questions)
+    ids, image_ids = questions["question_id"].to_pylist(), questions["image_id"].to_pylist()
+    images = store.rows(image_ids)
+    maskable = index.unrelated() & store.present[images] & ~index.background
+    rows, jobs = [], {}
+    for position in maskable.any(axis=1).nonzero()[0]:
+        image_id, boxes = image_ids[position], store.boxes[images[position]]
+        if files[image_id] is None:
+            raise VqarError(f"Image {image_id} has no file to mask. Import {split} with --images.")
+        region = random.Random(ids[position]).choice(maskable[position].nonzero()[0].tolist())
+        related = index.relatedness[position].nonzero()[0]
+        key = f"{image_id} without {region} keeping {related.tolist()}"
+        edit = partial(paint_over, box=boxes[region], spared=boxes[related])
+        jobs[key] = Job(key, image_id, files[image_id], edit)
+        label = store.label_names[store.labels[images[position], region]]
+        rows.append(
+            {"question_id": ids[position], "key": key, "label": label, "box": boxes[region]}
+        )
+
+    folder = feature_folder(workspace.masked_features(split))
+    old = folder.manifest()
+    resuming = old is not None and old.inputs == stamp.inputs
+    done = FeatureStore(folder.path) if resuming else ()
+    if pending := [job for job in jobs.values() if job.key not in done]:
+        extract(folder, stamp, load_detector(config, files), pending, start_over=not resuming)
+    summary = {"questions": len(rows), "images": len(jobs)}
+    return write_masked(workspace, split, rows, stamp.with_(summary=summary))
+
+
+def paint_over(image: Image.Image, box: np.ndarray, spared: np.ndarray) -> Image.Image:
+    """In the image's mean colour. A table's box may hold the cup that is asked about."""
+    painted = image.copy()
+    painted.paste(tuple(round(mean) for mean in ImageStat.Stat(image).mean), _whole_pixels(box))
+    for kept in map(_whole_pixels, spared):
+        painted.paste(image.crop(kept), kept)
+    return painted
+
+
+def _whole_pixels(box: np.ndarray) -> tuple[int, int, int, int]:
+    left, top, right, bottom = np.r_[np.floor(box[:2]), np.ceil(box[2:])].astype(int).tolist()
+    return left, top, right, bottom

@@ -1,0 +1,165 @@
+import json
+import re
+import shutil
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+import torch
+from PIL import Image
+
+from tests import toy
+from tests.cli.test_commands import DOCS, tiny
+from vqar_pipeline.demo_data import write_demo_split
+from vqar_trainer.predictor import Predictor
+
+HOSTILE = "<script>alert(1)</script> $\\input{x}$ 5% | =cmd() [a](b) \x1b[2J"
+
+
+def answer_all(path, rows, answer_of):
+    results = [{"question_id": row["question_id"], "answer": answer_of(row)} for row in rows]
+    Path(path).write_text(json.dumps(results))
+
+
+def test_seeds_are_pooled_and_differences_paired(vqar, workspace, bert):
+    for seed in range(3):
+        vqar("train", "--recipe", "baseline", "--seed", seed, *tiny(bert))
+    vqar("train", "--recipe", "baseline", "--name", "copy", *tiny(bert))
+    vqar("export", "--split", "dev", "--out", "test-set")
+    rows = pq.read_table("test-set/questions.parquet").to_pylist()
+    answer_all("perfect.json", rows, lambda row: row["answers"][0])
+    report = vqar("report", "--predictions", "perfect.json", *workspace.runs(), "--json").json()
+
+    baseline, copy, perfect = report["systems"]
+    assert [(s["name"], s["seeds"]) for s in report["systems"]] == [
+        ("baseline", 3),
+        ("copy", 1),
+        ("perfect", 1),
+    ]
+    each = [vqar("evaluate", run, "--split", "dev", "--json").json() for run in baseline["runs"]]
+    mean = sum(scores["cs_auc"] for scores in each) / 3
+    assert baseline["figures"]["cs_auc"]["value"] == pytest.approx(mean)
+    gain = perfect["figures"]["cs_auc"]["difference"]
+    assert gain["value"] == pytest.approx(300 - mean) and gain["verdict"] == "better"
+    assert not copy["figures"]["vqa_score"]["difference"]["beyond_noise"]
+    assert "flip_rate" in copy["figures"] and "flip_rate" not in perfect["figures"]
+    assert json.loads((workspace.root / "reports" / "dev.json").read_text()) == report
+
+    # The same answers as a run and as a file differ in nothing, in any resample.
+    same = workspace.run("copy") / "predictions" / "dev.json"
+    vqar("evaluate", "copy", "--split", "dev")
+    _, file = vqar("report", "copy", "--predictions", same, "--json").json()["systems"]
+    assert {tuple(f["difference"]["interval"]) for f in file["figures"].values()} == {(0, 0)}
+    assert "--baseline must be one of" in vqar("report", "--baseline", "absent").err
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.addresses, self.text = [], [], ""
+        self.feed(Path(path).read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_users_text_stays_text(vqar, empty):
+    rows = [
+        {"question_id": n, "image_id": 1, "question": f"{HOSTILE} {n}", "answers": ["yes"]}
+        | {"answer_type": HOSTILE, **({"rephrasing_of": 0} if n else {})}
+        for n in range(4)
+    ]
+    toy.add_split(empty, "dev", rows)
+    name = "<b>$x_1$ 5% & a|b \\x [c](d).json"
+    answer_all(name, rows, lambda row: HOSTILE if row["question_id"] else "yes")
+    shown = {
+        form: vqar("report", "--predictions", name, "--format", form).out
+        for form in ("table", "markdown", "latex")
+    }
+    assert name.removesuffix(".json") in shown["table"]
+    assert r"\<b\>\$x\_1\$ 5% \& a\|b \\x \[c\](d)" in shown["markdown"]
+    assert (
+        r"\textless{}b\textgreater{}\$x\_1\$ 5\% \& a\textbar{}b \textbackslash{}x"
+        in shown["latex"]
+    )
+    assert "\x1b" not in vqar("evaluate", "--predictions", name, "--split", "dev").out
+    page = Page(empty.root / "reports" / "dev.html")
+    assert page.tags.count("script") == 1 and f"{HOSTILE} 3" in page.text
+    assert all(address.startswith(("data:", "#")) for address in page.addresses)
+
+
+def test_with_no_runs_the_page_shows_the_data(vqar, workspace):
+    assert vqar("report", "--out", "page.html").status == 0
+    page = Page("page.html")
+    assert all(
+        title in page.text
+        for title in ("Rephrasings of train", "Yield of each pivot", "Similar groups")
+    )
+    assert page.tags.count("rect") == 12 * 6
+    assert "--force" in vqar("report", "--out", "page.html").err
+
+
+def test_predict_needs_only_the_runs_folder(vqar, bert, tmp_path):
+    from transformers import AutoImageProcessor, AutoModelForObjectDetection
+
+    for part in (AutoImageProcessor, AutoModelForObjectDetection):
+        part.from_pretrained("facebook/detr-resnet-50").save_pretrained("my-detector")
+    files = write_demo_split(tmp_path / "data", "train", 3, rephrased=False)
+    vqar(
+        "import-questions",
+        files["questions"],
+        "--annotations",
+        files["annotations"],
+        "--images",
+        files["images"],
+    )
+    vqar(
+        "extract-features",
+        "--detector",
+        "my-detector",
+        "--regions",
+        6,
+        "--image-size",
+        320,
+        "--precision",
+        "float32",
+    )
+    vqar("train", "--recipe", "baseline", *tiny(bert, "updn"), "--steps", 60)
+    scores = vqar("evaluate", "baseline", "--split", "train", "--masked", "--json").json()
+    masked = pq.read_table("workspace/masked/train.parquet").to_pylist()
+    assert scores["counts"]["flip_rate_masked"] == len(masked) > 3
+    expected = json.loads(Path("workspace/runs/baseline/predictions/train.json").read_text())[:6]
+    questions = [row["question"] for row in json.loads(files["questions"].read_text())["questions"]]
+    assert all(row["label"] != "N/A" for row in masked)
+
+    shutil.move("workspace/runs/baseline", "model")
+    shutil.move(files["images"] / "train-0.jpg", "photo.jpg")
+    for folder in ("workspace", "data", "my-detector"):
+        shutil.rmtree(folder)
+    result = vqar("predict", "model", "photo.jpg", *questions[:6], "--json").json()
+    assert [row["answer"] for row in result["answers"]] == [row["answer"] for row in expected]
+    assert Image.open(result["picture"]).width > 1000
+    assert "photo-evidence-2.png" in vqar("predict", "model", "photo.jpg", "$5 \\alpha$?").err
+
+    # Here the answer hangs on the third region alone.
+    predictor = Predictor("model")
+    predictor.checkpoint.model.forward = lambda inputs: torch.outer(
+        inputs.region_mask[:, 2] * 3.0 - 1, torch.eye(len(predictor.checkpoint.vocabulary))[1]
+    )
+    (answer,) = predictor("photo.jpg", "What?")
+    assert answer.answer == predictor.checkpoint.vocabulary.answers[1]
+    assert answer.confidence == pytest.approx(0.8808, abs=1e-4)
+    assert [region.weight for region in answer.evidence] == [3]
+
+    (example,) = re.findall(
+        r"```python\n(from vqar_trainer.predictor.*?)```",
+        (DOCS / "python.md").read_text(),
+        re.DOTALL,
+    )
+    exec(example.replace("workspace/runs/robust", "model"), {})
+    assert Path("evidence.png").exists()

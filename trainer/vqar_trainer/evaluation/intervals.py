@@ -1,0 +1,63 @@
+"""95% intervals, from a bootstrap over images and, where there are several, over seeds."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse, special
+
+RESAMPLES = 2000
+CHUNK = 100
+
+
+class Estimate(NamedTuple):
+    """Figures in percent, and a row of them for each resample."""
+
+    values: np.ndarray
+    resampled: np.ndarray
+
+    def minus(self, other: "Estimate") -> "Estimate":
+        """Paired, since every estimate on one split resamples the same images."""
+        return Estimate(self.values - other.values, self.resampled - other.resampled)
+
+    def interval(self, figure: int) -> tuple[float, float] | None:
+        drawn = self.resampled[:, figure]
+        if not np.isfinite(drawn).any():
+            return None
+        low, high = np.percentile(drawn[np.isfinite(drawn)], [2.5, 97.5])
+        return float(low), float(high)
+
+
+def bootstrap(columns: Iterable[np.ndarray], clusters: np.ndarray) -> Estimate:
+    """The mean of each column of marks, leaving out NaN. Rows of one cluster are drawn together."""
+    count = int(clusters.max()) + 1
+    totals: list[sparse.csr_array] = []
+    sizes: list[sparse.csr_array] = []
+    for column in columns:
+        covered = ~np.isnan(column)
+        for parts, weights in ((totals, column[covered]), (sizes, None)):
+            parts.append(sparse.csr_array(np.bincount(clusters[covered], weights, count)[None]))
+    total, size = sparse.vstack(totals), sparse.vstack(sizes)
+    rng, resampled = np.random.default_rng(0), []
+    with np.errstate(invalid="ignore"):  # a resample may miss every question of a rare type
+        for _ in range(RESAMPLES // CHUNK):
+            drawn = rng.integers(count, size=(CHUNK, count))
+            times = np.stack([np.bincount(row, minlength=count) for row in drawn], 1).astype(float)
+            resampled.append((total @ times / (size @ times)).T)
+        return Estimate(100 * total.sum(1) / size.sum(1), 100 * np.concatenate(resampled))
+
+
+def pooled(seeds: Sequence[Estimate], stream: int = 0) -> Estimate:
+    """The mean over seeds. Each system needs its own `stream`, since seeds do not pair up.
+
+    Resampling three seeds gives intervals that are far too narrow, so the uncertainty of their mean
+    is drawn from Student's t.
+    """
+    if len(seeds) == 1:
+        return seeds[0]
+    values = np.stack([seed.values for seed in seeds])
+    error = values.std(axis=0, ddof=1) / np.sqrt(len(seeds))
+    evenly = np.random.default_rng([1, stream]).permutation(RESAMPLES) + 0.5
+    draws = special.stdtrit(len(seeds) - 1, evenly / RESAMPLES)[:, None]
+    by_images = np.mean([seed.resampled for seed in seeds], axis=0)
+    return Estimate(values.mean(axis=0), by_images + draws * error)

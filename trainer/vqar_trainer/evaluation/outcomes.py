@@ -1,0 +1,76 @@
+"""A run's answers to a split and their marks, kept in its `outcomes/` until an input changes."""
+
+from importlib.metadata import version
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from vqar_pipeline.artifacts.freshness import Freshness
+from vqar_pipeline.artifacts.masked import read_masked
+from vqar_pipeline.artifacts.stamp import Stamp, read_stamp, read_table, write_table
+from vqar_pipeline.errors import MissingError, StaleError
+from vqar_pipeline.progress import log
+from vqar_trainer.evaluation.answering import Answerer, store_for
+from vqar_trainer.evaluation.scorer import Marks, Scorer, spread
+from vqar_trainer.evaluation.visual import VisualProbes, masked_flips
+from vqar_trainer.processes import Processes
+from vqar_trainer.runs import Run
+
+
+class Outcomes(NamedTuple):
+    answers: list[str]
+    marks: Marks
+
+
+def label_of(scorer: Scorer) -> str:
+    """The name of a scorer's files. A split's own name cannot hold a space."""
+    return scorer.split + " back-translated" * scorer.back_translations
+
+
+def run_outcomes(run: Run, scorer: Scorer, processes: Processes) -> Outcomes:
+    store, freshness = store_for(run, scorer.split), Freshness(run.workspace)
+    inputs = scorer.inputs | _available(
+        freshness, [f"features/{scorer.split}", f"masked/{scorer.split}"]
+    )
+    settings = {"scoring": scorer.scoring, "vqar": version("vqar")}
+    stamp = Stamp(
+        settings=settings, inputs=inputs, sources={"run": run.finished_stamp().fingerprint}
+    )
+    path = run.path / "outcomes" / f"{label_of(scorer)}.parquet"
+    current = path.exists() and read_stamp(path).with_(fingerprint="") == stamp
+    processes.wait()  # all have looked before one writes
+    if current:
+        table = read_table(path)
+        marks = {name: table[name].to_numpy() for name in table.column_names[2:]}
+        return Outcomes(table["answer"].to_pylist(), marks)
+
+    checkpoint = run.checkpoint(run.finished_config())
+    answerer = Answerer(checkpoint, scorer.questions, store, processes, f"Asking {run.name}")
+    chosen = answerer.choose(np.arange(len(scorer.questions)))
+    answers = answerer.words(chosen)
+    references = scorer.questions["answers"].filter(scorer.is_original).to_pylist()
+    best = [max(checkpoint.vocabulary.targets(each).values(), default=0) for each in references]
+    marks = scorer.marks(answers) | {"best_possible": spread(np.array(best), scorer.is_original)}
+    if f"features/{scorer.split}" in inputs and freshness.store.label_names:
+        marks |= VisualProbes(scorer, answerer, freshness.store).marks(chosen)
+    if f"masked/{scorer.split}" in inputs:
+        masked = read_masked(run.workspace, scorer.split)
+        marks["flip_rate_masked"] = masked_flips(scorer, answerer, chosen, *masked)
+    if processes.is_main:
+        columns = {"question_id": scorer.questions["question_id"], "answer": answers}
+        write_table(path, pa.table(columns | marks), stamp)
+    return Outcomes(answers, marks)
+
+
+def _available(freshness: Freshness, names: list[str]) -> dict[str, str]:
+    """Figures that need one of these are left out where it is absent or stale."""
+    found: dict[str, str] = {}
+    for name in names:
+        try:
+            found |= freshness.require([name])
+        except StaleError as error:
+            log(str(error))
+        except MissingError:
+            continue
+    return found

@@ -1,0 +1,88 @@
+"""Marks a split's answers, one question at a time.
+
+Every figure is the mean of a column of marks between 0 and 1. NaN marks a question that the figure
+does not cover, and a group's marks stand on its original's row.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow.compute as pc
+
+from vqar_pipeline.answers import normalise
+from vqar_pipeline.artifacts.freshness import Freshness
+from vqar_pipeline.augmented import augmented_questions
+from vqar_pipeline.errors import VqarError, some
+from vqar_pipeline.workspace import Workspace
+from vqar_trainer.evaluation.scores import Scoring, consensus, cs_auc, vqa_score
+
+Marks = dict[str, np.ndarray]
+MAX_K = 4
+
+
+class Scorer:
+    def __init__(
+        self,
+        workspace: Workspace,
+        split: str,
+        scoring: Scoring = "normalised",
+        back_translations: bool = False,
+    ) -> None:
+        """With `back_translations`, those take the place of the split's own rephrasings."""
+        self.workspace, self.split = workspace, split
+        self.scoring, self.back_translations = scoring, back_translations
+        kinds = ["questions", "rephrase"] if back_translations else ["questions"]
+        self.inputs = Freshness(workspace).require(f"{kind}/{split}" for kind in kinds)
+        table = augmented_questions(workspace, split, back_translations)
+        if back_translations:
+            table = table.filter(
+                pc.field("rephrasing_of").is_null() | pc.field("similarity").is_valid()
+            )
+        self.questions = table
+        bare = table.filter(pc.equal(pc.list_value_length(table["answers"]), 0))
+        if len(bare):
+            raise VqarError(
+                f"The split {split} has no answers to score against for questions "
+                f"{some(bare['question_id'].to_pylist())}. Import it with --annotations."
+            )
+        self.is_original = table["rephrasing_of"].is_null().to_numpy()
+        original = pc.coalesce(table["rephrasing_of"], table["question_id"])
+        # A group is known by its original's row.
+        self.group = pc.index_in(original, table["question_id"]).to_numpy()
+        self.sizes = np.bincount(self.group, minlength=len(table))
+        by_size = np.bincount(self.sizes[self.sizes > 1], minlength=1)
+        self.largest_k = min(int(by_size.argmax()), MAX_K)
+        # What the bootstrap draws: images, or groups where there are none.
+        clusters = pc.coalesce(table["image_id"], original)
+        self.clusters = pc.index_in(clusters, clusters.unique()).to_numpy()
+
+    def scores(self, answers: Sequence[str]) -> np.ndarray:
+        pairs = zip(answers, self.questions["answers"].to_pylist(), strict=True)
+        return np.array([vqa_score(*pair, self.scoring) for pair in pairs])
+
+    def marks(self, answers: Sequence[str]) -> Marks:
+        scores = self.scores(answers)
+        marks = {"vqa_score": np.where(self.is_original, scores, np.nan)}
+        if not self.largest_k:
+            return marks
+        counted = self.sizes >= self.largest_k  # the same groups for every k
+        correct = np.bincount(self.group[scores > 0], minlength=len(scores))[counted]
+        by_k = [consensus(correct, self.sizes[counted], k + 1) for k in range(self.largest_k)]
+        by_group = {f"cs_{k}": values for k, values in enumerate(by_k, 1)}
+        if self.largest_k == MAX_K:
+            by_group["cs_auc"] = cs_auc(by_k)
+        forms = np.array([normalise(answer) for answer in answers], object)
+        dissent = np.bincount(self.group[forms != forms[self.group]], minlength=len(scores))
+        by_group["agreement"] = dissent[counted] == 0
+        return marks | {name: spread(values, counted) for name, values in by_group.items()}
+
+
+def spread(values: np.ndarray, covered: np.ndarray) -> np.ndarray:
+    """A column with `values` on the rows of the mask `covered`."""
+    column = np.full(len(covered), np.nan)
+    column[covered] = values
+    return column
+
+
+def means(marks: Marks) -> dict[str, float]:
+    return {name: 100 * float(np.nanmean(column)) for name, column in marks.items()}

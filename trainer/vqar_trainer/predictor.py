@@ -1,0 +1,104 @@
+"""Answers questions about a new image, from a run's folder alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from vqar_pipeline.artifacts.features import Regions
+from vqar_pipeline.detectors import Picture, load_detector
+from vqar_pipeline.device import best_device
+from vqar_pipeline.errors import VqarError, first_line
+from vqar_pipeline.files import require_file
+from vqar_pipeline.images import UNREADABLE, open_image, upright_rgb
+from vqar_trainer.data.inputs import Inputs, Wordings, gather_regions, relative_boxes
+from vqar_trainer.runs import Run
+
+ALTERNATIVES = 3
+EVIDENCE = 4
+
+
+@dataclass(frozen=True)
+class Evidence:
+    box: list[float]  # x1, y1, x2, y2 in the image's pixels
+    label: str
+    weight: float  # how far the answer's logit falls without this region
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: str
+    answer: str
+    confidence: float  # the VQA score that the model expects, from 0 to 1
+    alternatives: dict[str, float]
+    evidence: list[Evidence]  # the regions that mattered, most first
+
+
+class Predictor:
+    def __init__(self, run: Path | str | Run) -> None:
+        run = run if isinstance(run, Run) else Run.at(Path(run))
+        config = run.finished_config()
+        self.detector = None if config.blind else load_detector(run.detector(), {})
+        self.checkpoint, self.device = run.checkpoint(config), best_device()
+        self.checkpoint.model.eval().to(self.device)
+
+    def __call__(
+        self, image: Path | str | Image.Image, questions: str | Sequence[str]
+    ) -> list[Answer]:
+        questions = [questions] if isinstance(questions, str) else questions
+        if not questions or not all(question.strip() for question in questions):
+            raise VqarError("A question is empty. Give each as text.")
+        picture, regions = read_picture(image), None
+        if self.detector:
+            pixels = self.detector.prepare(picture)[None]
+            (regions,) = self.detector.detect(pixels, [Picture("", Path(), picture.size)])
+        return [self._answer(question, regions) for question in questions]
+
+    @torch.no_grad()
+    def _answer(self, question: str, regions: Regions | None) -> Answer:
+        # The first row sees every region, and each of the others all but one.
+        count = len(regions.boxes) if regions else 0
+        rows = np.zeros(count + 1, int)
+        seen = gather_regions(None, rows)
+        if regions:
+            features = regions.features.astype(np.float16)[None]  # as the store held them
+            boxes = relative_boxes(regions.boxes[None], np.array([regions.image_size]))
+            mask = ~np.eye(count + 1, count, -1, bool)
+            seen = [torch.from_numpy(array) for array in (features[rows], boxes[rows], mask)]
+        inputs = Inputs(*Wordings([question], self.checkpoint.tokenizer).take(rows), *seen)
+        logits = self.checkpoint.model(inputs.to(self.device)).cpu()
+
+        best, *others = logits[0].argsort(descending=True)[: ALTERNATIVES + 1].tolist()
+        words, confidence = self.checkpoint.vocabulary.answers, logits[0].sigmoid().tolist()
+        falls, evidence = (logits[0, best] - logits[1:, best]).numpy(), []
+        if regions and self.detector:
+            names = self.detector.label_names
+            for region in np.argsort(-falls)[: min(EVIDENCE, int((falls > 0).sum()))]:
+                is_object = names and regions.scores[region] >= regions.background[region]
+                label = names[regions.labels[region]] if is_object else "background"
+                evidence.append(
+                    Evidence(regions.boxes[region].tolist(), label, float(falls[region]))
+                )
+        alternatives = {words[index]: confidence[index] for index in others}
+        return Answer(question, words[best], confidence[best], alternatives, evidence)
+
+
+def read_picture(image: Path | str | Image.Image) -> Image.Image:
+    try:
+        return (
+            upright_rgb(image)
+            if isinstance(image, Image.Image)
+            else open_image(require_file(Path(image)))
+        )
+    except UNREADABLE as error:
+        raise VqarError(f"Could not read the image {image}: {first_line(error)}.") from error
+
+
+def draw_evidence(image: Path | str | Image.Image, answers: Sequence[Answer]) -> Image.Image:
+    """One panel for each answer, with the regions that mattered."""
+    from vqar_trainer.report.charts import evidence_panels
+
+    return evidence_panels(read_picture(image), answers)

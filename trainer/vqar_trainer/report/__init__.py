@@ -1,0 +1,1 @@
+"""`vqar report`: systems side by side, as text and as one HTML page."""

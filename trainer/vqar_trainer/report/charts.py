@@ -1,0 +1,116 @@
+"""The report's charts, and the picture of a prediction's evidence."""
+
+import base64
+import io
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from PIL import Image
+
+from vqar_trainer.report.comparison import System
+
+if TYPE_CHECKING:
+    from vqar_trainer.predictor import Answer
+
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444"]
+MARKERS = "osD^v"
+STYLE: Any = {
+    "text.parse_math": False,  # names and questions are the user's, and may hold $
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "svg.hashsalt": "vqar",
+}
+
+
+def colour(position: int) -> str:
+    return COLOURS[position % len(COLOURS)]
+
+
+def _look(position: int) -> dict[str, Any]:
+    return {"color": colour(position), "marker": MARKERS[position // len(COLOURS) % len(MARKERS)]}
+
+
+def _chart(x_label: str, y_label: str, draw: Callable[[Axes], None]) -> str | None:
+    """As a data URI, or None if there was nothing to draw."""
+    with matplotlib.rc_context(STYLE):
+        figure = Figure(figsize=(4, 3.1), layout="constrained")
+        axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
+        draw(axes)
+        if not axes.has_data():
+            return None
+        axes.grid(alpha=0.2)
+        figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+def _error_bars(figure: Mapping[str, Any]) -> list[list[float]]:
+    low, high = figure["interval"]
+    return [[max(figure["value"] - low, 0)], [max(high - figure["value"], 0)]]
+
+
+def charts(comparison: Mapping[str, Any], systems: Sequence[System]) -> dict[str, str]:
+    figures = [system["figures"] for system in comparison["systems"]]
+
+    def consensus(axes: Axes) -> None:
+        for position, own in enumerate(figures):
+            if ks := [k for k in range(1, 5) if f"cs_{k}" in own]:
+                lows, highs = zip(*(own[f"cs_{k}"]["interval"] for k in ks), strict=True)
+                axes.fill_between(ks, lows, highs, color=colour(position), alpha=0.1, linewidth=0)
+                axes.plot(ks, [own[f"cs_{k}"]["value"] for k in ks], **_look(position))
+                axes.set_xticks(ks)
+
+    def flips(axes: Axes) -> None:
+        for position, own in enumerate(figures):
+            if x := own.get("flip_rate"):
+                y = own["vqa_score"]
+                axes.errorbar(
+                    x["value"], y["value"], _error_bars(y), _error_bars(x), **_look(position)
+                )
+
+    def curves(part: str, name: str) -> Callable[[Axes], None]:
+        def draw(axes: Axes) -> None:
+            for position, system in enumerate(systems):
+                for run in system.runs:
+                    if points := [(p["step"], p[name]) for p in run.metrics()[part] if name in p]:
+                        dot = "." if len(points) < 15 else ""
+                        axes.plot(
+                            *zip(*points, strict=True), color=colour(position), marker=dot, lw=1.2
+                        )
+
+        return draw
+
+    drawn = {
+        "Right on every one of k wordings": _chart("k", "CS(k), %", consensus),
+        "Accuracy against flip rate": _chart("Flip rate, %", "VQA score, %", flips),
+        "Training loss": _chart("Step", "BCE", curves("training", "loss/bce")),
+        "Score on the dev split": _chart("Step", "VQA score, %", curves("validation", "vqa_score")),
+    }
+    return {title: chart for title, chart in drawn.items() if chart}
+
+
+def evidence_panels(image: Image.Image, answers: Sequence["Answer"]) -> Image.Image:
+    columns, shown = min(len(answers), 3), image.copy()
+    shown.thumbnail((1000, 1000))
+    rows, height = -(-len(answers) // columns), min(5 * image.height / image.width, 8) + 0.8
+    with matplotlib.rc_context(STYLE):
+        figure = Figure(figsize=(5 * columns, height * rows), layout="constrained")
+        for number, answer in enumerate(answers, 1):
+            axes = figure.add_subplot(rows, columns, number)
+            axes.imshow(shown, extent=(0, image.width, image.height, 0))
+            axes.set_axis_off()
+            question = textwrap.shorten(answer.question, 55, placeholder="...")
+            axes.set_title(f"{question}\n{answer.answer} ({answer.confidence:.0%})")
+            for rank, region in reversed(list(enumerate(answer.evidence))):
+                x1, y1, x2, y2 = region.box
+                share = region.weight / answer.evidence[0].weight
+                look = {"edgecolor": colour(rank + 1), "fill": False, "linewidth": 1 + 3 * share}
+                axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, **look))  # type: ignore[arg-type]
+                tag = {"facecolor": colour(rank + 1), "linewidth": 0, "pad": 2}
+                axes.text(x1, y1, f"{rank + 1}. {region.label}", color="white", va="top", bbox=tag)
+        figure.savefig(png := io.BytesIO(), format="png", dpi=110)
+    return Image.open(png).convert("RGB")

@@ -1,0 +1,113 @@
+"""Puts a report together and writes its files."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from vqar_pipeline.artifacts.questions import questions_stamp
+from vqar_pipeline.errors import MissingError, VqarError
+from vqar_pipeline.files import refuse_to_overwrite, write_text
+from vqar_pipeline.progress import log
+from vqar_pipeline.workspace import Workspace
+from vqar_trainer.evaluation.outcomes import label_of
+from vqar_trainer.evaluation.scorer import Scorer
+from vqar_trainer.evaluation.scores import Scoring
+from vqar_trainer.evaluation.summary import TITLES
+from vqar_trainer.report import charts, examples, tables
+from vqar_trainer.report.comparison import compare, gather_systems
+from vqar_trainer.runs import Run
+
+
+def write_report(
+    workspace: Workspace,
+    names: Sequence[str] = (),
+    files: Sequence[Path] = (),
+    *,
+    split: str | None = None,
+    baseline: str | None = None,
+    scoring: Scoring = "normalised",
+    back_translations: bool = False,
+    out: Path | None = None,
+    force: bool = False,
+) -> tuple[dict[str, Any] | None, Path]:
+    """The comparison, and the page's path. With nothing to compare, the page shows the data."""
+    if not workspace.splits():
+        raise MissingError(f"{workspace.root} has no data. Start with `vqar import-questions`.")
+    if out:
+        if out.suffix != ".html":
+            raise VqarError(f"--out names the page, so it must end in .html, unlike {out}.")
+        refuse_to_overwrite([out.with_suffix(s) for s in (".html", ".json", ".md", ".tex")], force)
+    runs = [Run(workspace, name) for name in dict.fromkeys(names)]
+    runs = runs if names or files else _finished_runs(workspace)
+
+    uris: list[str] = []
+    page: dict[str, Any] = {"comparison": None, "uris": uris}
+    texts, label = {}, "data"
+    if runs or files:
+        scorer = Scorer(
+            workspace, split or _default_split(workspace, runs), scoring, back_translations
+        )
+        systems = gather_systems(scorer, runs, files)
+        comparison, label = compare(scorer, systems, baseline), label_of(scorer)
+        texts = {
+            ".json": json.dumps(comparison, indent=2) + "\n",
+            ".md": tables.markdown(comparison),
+            ".tex": tables.latex(comparison),
+        }
+        page |= {
+            "comparison": comparison,
+            "charts": charts.charts(comparison, systems),
+            "contradictions": examples.contradictions(scorer, systems, uris),
+        }
+    trained = [name for run in runs for name in run.finished_config().train_splits]
+    shown = [
+        name for name in dict.fromkeys(trained or workspace.splits()) if name in workspace.splits()
+    ]
+    page["data"] = [examples.pipeline_samples(workspace, name, uris) for name in shown[:3]]
+
+    out = out or workspace.root / "reports" / f"{label}.html"
+    for suffix, text in (texts | {".html": _render(page)}).items():
+        write_text(out.with_suffix(suffix), text)
+    return page["comparison"], out
+
+
+def _render(page: dict[str, Any]) -> str:
+    templates = Environment(
+        loader=PackageLoader("vqar_trainer.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    helpers = {"tables": tables, "titles": TITLES, "colour": charts.colour}
+    return templates.get_template("report.html").render(page | helpers)
+
+
+def _finished_runs(workspace: Workspace) -> list[Run]:
+    runs = []
+    for run in (Run(workspace, name) for name in workspace.runs()):
+        try:
+            run.finished_stamp()
+        except MissingError:
+            log(f"Leaving out {run.name}, which is unfinished.")
+        else:
+            runs.append(run)
+    return runs
+
+
+def _default_split(workspace: Workspace, runs: list[Run]) -> str:
+    """The one that the runs were scored on, or else the only one that they could be."""
+    trained = {split for run in runs for split in run.finished_config().train_splits}
+    answered = [s for s in workspace.splits() if questions_stamp(workspace, s).summary["answered"]]
+    options = [split for split in answered if split not in trained]
+    scored = [
+        s for s in options if any((run.path / "scores" / f"{s}.json").exists() for run in runs)
+    ]
+    if len(options := scored or options) != 1:
+        raise VqarError(
+            f"Name the split to report on with --split: {', '.join(options or answered)}."
+        )
+    return options[0]
