@@ -48,6 +48,7 @@ for panel, commands in PANELS.items():
 def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     console.quiet = os.environ.get("RANK", "0") != "0"
     try:
         app(prog_name="vqar")

@@ -22,7 +22,7 @@ class CocoBoxes:
         content, where = read_json(path), ""
         self._rows: defaultdict[str, list[list[float]]] = defaultdict(list)
         try:
-            self.categories = [str(category["name"]) for category in content["categories"]]
+            self.categories = [category["name"].strip() for category in content["categories"]]
             labels = {str(c["id"]): label for label, c in enumerate(content["categories"])}
             images = {str(image["id"]): image for image in content["images"]}
             self._by_name = {Path(i["file_name"]).name: key for key, i in images.items()}
@@ -37,7 +37,7 @@ class CocoBoxes:
                 corners = [c / s for c, s in zip((x, y, x + width, y + height), scale, strict=True)]
                 label, score = labels[str(annotation["category_id"])], annotation.get("score", 1)
                 self._rows[key].append([*corners, label, float(score)])
-        except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
+        except (KeyError, TypeError, AttributeError, ValueError, ZeroDivisionError) as error:
             problem = "lacks" if isinstance(error, KeyError) else "has a bad value:"
             raise VqarError(f"{path}{where} {problem} {error}. {LAYOUT}") from error
         self._ids = images.keys()

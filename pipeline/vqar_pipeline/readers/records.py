@@ -35,6 +35,15 @@ USUAL_NAMES = {
 # How exports spell an empty cell. As answers, these words mean themselves.
 NULLS = {"null", "none", "na", "n/a", "nan"}
 PEOPLE = 10
+# Word processors curl quotes, and exports leave control characters and colour codes.
+STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f]")
+
+
+def cleaned(text: str) -> str:
+    if not (text.isascii() and text.isprintable()):
+        text = CONTROLS.sub("", text).translate(STRAIGHT)
+    return text.strip()
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +82,7 @@ class Record:
 
     def as_text(self, value: Any, role: str) -> str:
         if isinstance(value, str):
-            return " ".join(value.split()) if role != "image" else value.strip()
+            return " ".join(cleaned(value).split()) if role != "image" else value.strip()
         if isinstance(value, bool):
             return "yes" if value else "no"
         if isinstance(value, int | float):
@@ -124,7 +133,7 @@ class Record:
         if isinstance(answer, dict):
             answer = answer.get("answer", answer)
         if isinstance(answer, str):  # inner spacing counts in the official score
-            return answer.strip() or None
+            return cleaned(answer) or None
         return None if answer is None else self.as_text(answer, "answer")
 
     def _people(self, scores: dict[str, Any]) -> list[str | None]:

@@ -8,7 +8,7 @@ from vqar_pipeline.artifacts.questions import read_questions
 from vqar_pipeline.artifacts.rephrasings import read_rephrasings
 from vqar_pipeline.augmented import generated_ids
 from vqar_pipeline.errors import VqarError, some
-from vqar_pipeline.readers.records import Record, Records
+from vqar_pipeline.readers.records import Record, Records, cleaned
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.evaluation.scorer import Scorer
 from vqar_trainer.evaluation.scores import Scoring
@@ -59,4 +59,4 @@ def _answer(record: Record) -> str:
     """An empty answer is a wrong one, but an absent one is a broken file."""
     if (value := record.value("prediction")) is None:
         raise record.error("the answer is missing")
-    return value if isinstance(value, str) else record.as_text(value, "answer")
+    return cleaned(value) if isinstance(value, str) else record.as_text(value, "answer")
