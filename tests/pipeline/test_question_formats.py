@@ -40,7 +40,9 @@ FORMS = {
     "indexed.csv": delimited([["", *HEADER], *([n, *row] for n, row in enumerate(ROWS))]),
     "joined.csv": delimited([HEADER, ROWS[0], HEADER, *ROWS[1:]], quoting=csv.QUOTE_ALL),
     "lists.csv": delimited([[*HEADER[:3], "answers"], *([*row[:3], row[3:]] for row in ROWS)]),
-    "typeset.csv": delimited([HEADER, ROWS[0], ["8", "a b", "What does \u201ccafé\u201d mean?\0", "NA"], ROWS[2]]),
+    "typeset.csv": delimited(
+        [HEADER, ROWS[0], ["8", "a b", "What does \u201ccafé\u201d mean?\0", "NA"], ROWS[2]]
+    ),
     "list.json": json.dumps(OBJECTS, indent=2),
     "wrapped.json": json.dumps({"version": 1, "data": OBJECTS}),
     "lines.jsonl": "\r\n\n".join(map(json.dumps, OBJECTS)),

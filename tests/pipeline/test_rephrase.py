@@ -6,6 +6,7 @@ import pytest
 
 from tests import toy
 from vqar_pipeline.language.guard import objection
+from vqar_pipeline.language.pivots import MARIAN
 from vqar_pipeline.language.sieve import Sieve, SieveConfig
 from vqar_pipeline.language.words import wording_key
 from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
@@ -30,6 +31,25 @@ from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
         ("What is on the plate?", "What is the plate?", "preposition"),
         ("Is the door open?", "Is the door closed?", "content"),
         ("What is he holding?", "What is she holding?", "content"),
+        ("How many kinds of fruit are there?", "How many fruits are there?", "content"),
+        ("Are the birds white?", "Are any birds white?", "content"),
+        ("Is the man painting?", "Is the man painted?", "roles"),
+        ("Does the man have a hat?", "Is the man a hat?", "content"),
+        ("What does the man see?", "What is the man?", "content"),
+        (
+            "How many people sit on the bench?",
+            "How many people can sit on the bench?",
+            "question kind",
+        ),
+        ("What is the man eating?", "What has the man eaten?", "question kind"),
+        ("Is this a safe place to swim?", "Is there a safe place to swim?", "question kind"),
+        ("Is it -5 degrees?", "Is it 5 degrees?", "number"),
+        ("Is he not tall and happy?", "Is he tall and not happy?", "roles"),
+        ("Is he wearing glasses?", "Is he wearing glass?", "content"),
+        ("What is this made of?", "What made this?", "preposition"),
+        ("Is there a dog?", "Does the picture show a dog?", None),
+        ("Is there a dog?", "Can you see any dogs?", None),
+        ("What color is the bowl?", "What color does the bowl have?", None),
         ("What color is the sofa?", "What's the colour of the couch?", None),
         ("How many men are in the photo?", "How many men can you see?", None),
         ("Are there 2 kids?", "Are there two children?", None),
@@ -45,24 +65,44 @@ def test_guard(question, candidate, reason):
     assert objection(candidate, question) == reason
 
 
-def test_guard_on_real_marian_output(reference_data):
+@pytest.fixture(scope="module")
+def marian_sample(reference_data):
+    """Round trips, their labels, and the (question, wording) pairs that the default filter keeps."""
+
     def read(name):
         with (reference_data / "marian" / name).open(encoding="utf-8") as file:
             return list(csv.DictReader(file))
 
     labels = {(r["question"], wording_key(r["candidate"])): r["label"] for r in read("labels.csv")}
+    trips = [(r["question"], r["candidate"], r["pivot"]) for r in read("round-trips.csv")]
+    return trips, labels, kept_by(SieveConfig(), trips)
+
+
+def kept_by(config, trips):
+    sieve = Sieve(config)
+    sieve.add(trips)
+    return {(v.question, wording_key(v.candidate)) for each in sieve.kept.values() for v in each}
+
+
+def test_guard_on_real_marian_output(marian_sample):
+    trips, labels, kept = marian_sample
     labelled = {question for question, _ in labels}
-    trips = [r for r in read("round-trips.csv") if r["question"] in labelled]
-
-    def kept(config):
-        sieve = Sieve(config)
-        sieve.add((r["question"], r["candidate"], r["pivot"]) for r in trips)
-        return Counter(labels[q, wording_key(v.candidate)] for q in labelled for v in sieve.kept[q])
-
-    unguarded, default = kept(SieveConfig(guard=False, threshold=0.95)), kept(SieveConfig())
-    assert (unguarded["same"], unguarded["changed"]) == (196, 16)
+    unguarded = kept_by(
+        SieveConfig(guard=False, threshold=0.95), [t for t in trips if t[0] in labelled]
+    )
+    plain, default = (
+        Counter(labels[k] for k in keys if k[0] in labelled) for keys in (unguarded, kept)
+    )
+    assert (plain["same"], plain["changed"]) == (196, 16)
     assert default["same"] >= 196
     assert default["changed"] <= 0.03 * (default["same"] + default["changed"])
+
+
+def test_marian_pivots_are_ranked_by_their_yield(marian_sample):
+    trips, _, kept = marian_sample
+    good = Counter(pivot for text, back, pivot in trips if (text, wording_key(back)) in kept)
+    assert set(MARIAN) == {pivot for _, _, pivot in trips}
+    assert [good[pivot] for pivot in MARIAN] == sorted((good[p] for p in MARIAN), reverse=True)
 
 
 def test_selection(empty):

@@ -85,11 +85,16 @@ same:
 # Words that only build the sentence.
 filler: >-
   a an the is are was were be been being am do does did this that these those it its they them their
-  there here you your we our i me my any of kind kinds type types sort sorts please currently exactly
-  located situated total s as have has had got
+  there here of please currently exactly located situated total s as have has had got
 # Words that say no more than that a thing is in the picture.
 seeing: >-
   see seen sees visible shown show shows showing pictured depicted displayed present
+# Irregular ones; the rest end in -ed.
+participle: >-
+  worn held eaten ridden flown driven thrown caught taken made written hung drunk drawn broken hidden
+  fed sold kept built grown done hit cut bitten beaten
+# These mean something else in the singular.
+plural: glasses shorts trunks spectacles arms
 picture: picture image photo photograph scene pic
 modal: can could may might must should shall will would
 negation: not no never none nobody nothing neither nor without

@@ -9,10 +9,10 @@ from vqar_pipeline.pretrained import identity
 
 # Best first, by the rephrasings that the default filter keeps. docs/stages.md gives the method.
 MARIAN = """
-    sk fr et de it cs bg ROMANCE sq hu ru af eo eu uk tl ca gl da ilo nl sv ga is mk ml fi xh id hil
-    pap ceb st mt pis swc bcl nso ee mg ts loz tn mfe ln niu sn to pag tpi ht cy guw ti bzs ho run
-    ny ig bi ha lus chk crs rw gaa sm efi bem gil fj iso tvl mh toi sg tll kg lg lu lue ber om kqn
-    kj kwy rnd mos lua pon mr gv jap kwn lun luo ng nyk ss tiv umb
+    fr sk et de it cs bg sq ROMANCE ru af hu eo gl uk ca eu ilo ga tl sv da nl is fi mk xh id hil ml
+    pap ceb st mt swc bcl nso mg pis ts loz mfe ee ln niu sn to tn tpi pag ht cy guw ti ho run bzs
+    ny ig bi ha lus chk crs rw gaa sm efi bem gil fj iso tvl mh toi sg kg lg lu lue tll ber om kqn
+    kj kwy mos lua pon mr gv jap kwn lun luo ng nyk rnd ss tiv umb
     """.split()
 MARIAN_TAGS = {"ROMANCE": ">>es<< "}
 

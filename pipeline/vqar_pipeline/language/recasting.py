@@ -8,7 +8,7 @@ import re
 from random import Random
 
 from vqar_pipeline.files import read_yaml
-from vqar_pipeline.language.guard import WORD_LISTS
+from vqar_pipeline.language.meaning import WORD_LISTS
 
 AUXILIARY = "is|are|was|were|do|does|did|has|have|can|could|would|will|should"
 OPEN = re.compile(rf"((?:what|which|who|whose|where|when|why|how)\b.*?) ({AUXILIARY}) (.+)")

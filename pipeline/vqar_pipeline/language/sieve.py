@@ -23,7 +23,7 @@ class SieveConfig(Config):
     per_question: int = Field(3, ge=0)  # 0 is no cap
 
     def identity(self) -> dict[str, str]:
-        return {"encoder": identity(self.encoder), "guard": guard.identity() if self.guard else ""}
+        return {"encoder": identity(self.encoder), "guard": guard.VERSION if self.guard else ""}
 
 
 class Verdict(NamedTuple):
