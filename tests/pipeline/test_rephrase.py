@@ -67,7 +67,7 @@ def test_guard(question, candidate, reason):
 
 @pytest.fixture(scope="module")
 def marian_sample(reference_data):
-    """Round trips, their labels, and the (question, wording) pairs that the default filter keeps."""
+    """Round trips, their labels, and what the default filter keeps of them."""
 
     def read(name):
         with (reference_data / "marian" / name).open(encoding="utf-8") as file:

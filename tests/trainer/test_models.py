@@ -75,6 +75,12 @@ def test_boxes_are_shares_of_the_image():
     np.testing.assert_allclose(boxes, [[[0.1, 0.2, 0.6, 0.7, 0.25]]])
 
 
+@pytest.mark.parametrize(("length", "steps"), [({}, 1000), ({"epochs": 2}, 15), ({"steps": 7}, 7)])
+def test_run_length(prepared, bert, length, steps):
+    settings = {key: value for key, value in toy.options(bert).items() if key != "steps"}
+    assert toy.updater(prepared, "baseline", settings | length).total_steps == steps
+
+
 def test_schedules(prepared, bert):
     factors = [rate_factor("paper", step, 20_000) for step in (0, 4999, 5000, 14_999, 15_000)]
     assert factors == pytest.approx([1, 1, 0.7, 0.7, 0.49])

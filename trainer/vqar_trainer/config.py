@@ -35,6 +35,7 @@ class TrainConfig(Config):
     seed: int = Field(0, ge=0, lt=2**32)
     epochs: float = Field(10, gt=0)
     steps: int | None = Field(None, ge=1)  # in place of epochs
+    min_steps: int = Field(0, ge=0)  # however few the epochs come to
     # Rows to an update, over all processes and accumulated passes.
     batch_size: int = Field(256, ge=1)
     accumulate: int = Field(1, ge=1)

@@ -12,6 +12,8 @@ from vqar_trainer.recipes import DEFAULT_RECIPE, default_run_name, read_recipe
 from vqar_trainer.registry import method_class, model_class
 from vqar_trainer.runs import Run
 
+DEFAULT_MIN_STEPS = 1000
+
 
 def resolve_run(
     workspace: Workspace, name: str | None, recipe: str | None, options: Mapping[str, Any]
@@ -50,7 +52,9 @@ def _given(recipe: str, options: Mapping[str, Any]) -> dict[str, Any]:
 def _with_defaults(given: Mapping[str, Any], recipe: str) -> TrainConfig:
     model = str(given.get("model") or ("mmt" if best_device().type == "cuda" else "mmt-small"))
     paper = PAPER_SCHEDULE if given.get("schedule") == "paper" else {}
-    layers = (model_class(model).training_defaults, paper, given, {"model": model})
+    # Unless told how long to train, a small data set gets more epochs.
+    length = {} if paper or given.keys() & {"epochs", "steps"} else {"min_steps": DEFAULT_MIN_STEPS}
+    layers = (length, model_class(model).training_defaults, paper, given, {"model": model})
     return completed(merged(*layers), f"Recipe {recipe}")
 
 

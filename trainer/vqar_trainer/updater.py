@@ -25,7 +25,8 @@ class Updater:
         self, objective: Objective, sampler: Sampler, config: TrainConfig, processes: Processes
     ) -> None:
         self.sampler, self.config, self.processes = sampler, config, processes
-        self.total_steps = config.steps or math.ceil(config.epochs * sampler.steps_per_epoch)
+        by_epochs = math.ceil(config.epochs * sampler.steps_per_epoch)
+        self.total_steps = config.steps or max(by_epochs, config.min_steps)
         self.dtype = best_dtype(processes.device, config.precision)
         self.objective = objective.to(processes.device).train()
         self.optimiser = Optimiser(objective, config, self.total_steps)
