@@ -27,8 +27,8 @@ def run_demo(workspace: Workspace, quick: bool = False, force: bool = False) -> 
         "rephrase": {"threshold": 0.8},
         "similar": {},
         "overlap": {},
-        "training": {"model": "mmt-small", "steps": 4 if quick else 600},
-        "runs": [{"recipe": "blind", "steps": 4 if quick else 150}, "baseline", "robust"],
+        "training": {"model": "mmt-small"} | ({"steps": 4} if quick else {"epochs": 9}),
+        "runs": ["blind", "baseline", "robust"],
         "evaluate": ["test"],
         "masked": True,
     }

@@ -14,6 +14,8 @@ from vqar_pipeline.errors import VqarError, some
 SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
 # What Pillow raises on a file that it cannot or will not decode.
 UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+# A thinner strip shrinks to nothing when it is resized for a detector.
+MAX_ASPECT_RATIO = 50
 COCO_STEM = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d+)")
 
 
@@ -59,6 +61,8 @@ def open_image(path: Path) -> Image.Image:
 
 def upright_rgb(image: Image.Image) -> Image.Image:
     """In 8 bits, with transparent parts on white."""
+    if max(image.size) > MAX_ASPECT_RATIO * min(image.size):
+        raise ValueError(f"it is over {MAX_ASPECT_RATIO} times as long as it is wide")
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion clips at 255, and deep images seldom fill their range.

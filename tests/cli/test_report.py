@@ -14,7 +14,7 @@ from tests.cli.test_commands import DOCS, tiny
 from vqar_pipeline.demo_data import write_demo_split
 from vqar_trainer.predictor import Predictor
 
-HOSTILE = "<script>alert(1)</script> $\\input{x}$ 5% | =cmd() [a](b) \x1b[2J"
+HOSTILE = "<script>alert(1)</script> $\\input{x}$ 5% | =cmd() [a](b) \x9b2J"
 
 
 def answer_all(path, rows, answer_of):
@@ -87,7 +87,7 @@ def test_users_text_stays_text(vqar, empty):
         r"\textless{}b\textgreater{}\$x\_1\$ 5\% \& a\textbar{}b \textbackslash{}x"
         in shown["latex"]
     )
-    assert "\x1b" not in vqar("evaluate", "--predictions", name, "--split", "dev").out
+    assert "\x9b" not in vqar("evaluate", "--predictions", name, "--split", "dev").out
     page = Page(empty.root / "reports" / "dev.html")
     assert page.tags.count("script") == 1 and f"{HOSTILE} 3" in page.text
     assert all(address.startswith(("data:", "#")) for address in page.addresses)

@@ -128,6 +128,19 @@ def test_an_interrupted_run_is_unfinished_and_resumes(empty, config, monkeypatch
     assert rows(empty) == [(english, "aa", back) for english, _, back in SENTENCES[:6]]
 
 
+def test_force_keeps_round_trips_that_nothing_contradicts(empty, config, marian):
+    add_questions(empty, ENGLISH[:2])
+    back_translate(empty, "train", config.model_copy(update={"all_pivots": True}))
+    before = rows(empty)
+    (marian / "one.yaml").write_text(
+        yaml.safe_dump(yaml.safe_load((marian / "pivots.yaml").read_text())[:1])
+    )
+    back_translate(
+        empty, "train", config.model_copy(update={"pivots": str(marian / "one.yaml")}), force=True
+    )
+    assert rows(empty) == before and len(before) == 4
+
+
 def test_other_beams_need_force(empty, config):
     add_questions(empty, ENGLISH[:2])
     back_translate(empty, "train", config)

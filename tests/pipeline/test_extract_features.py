@@ -154,6 +154,15 @@ def test_unreadable_images_are_listed_and_the_rest_finish(empty, rcnn):
     assert extract_features(empty, rcnn) == {"images": 3, "extracted": 2, "unreadable": {}}
 
 
+def test_a_dead_link_or_a_strip_stops_nothing(empty, rcnn):
+    sizes = {"dot": (1, 1), "thin": (50, 1), "strip": (2000, 1), "link": (8, 8)}
+    folder = add_images(empty, {name: Image.new("RGB", size) for name, size in sizes.items()})
+    (folder / "link.png").unlink()
+    (folder / "link.png").symlink_to("gone.png")
+    assert extract_features(empty, rcnn)["unreadable"].keys() == {"strip", "link"}
+    assert Freshness(empty).require(["features/train"])
+
+
 def test_an_interrupted_run_resumes_to_the_same_store(tmp_path, rcnn, monkeypatch):
     monkeypatch.setattr(stage, "SHARD_SIZE", 2)
     whole, broken = Workspace(tmp_path / "whole"), Workspace(tmp_path / "broken")

@@ -188,6 +188,7 @@ def test_what_is_ambiguous_is_named(empty, tmp_path, name, text, message):
     ("name", "text"),
     [
         ("r.json", '[{"question_id": 2, "answer": "None"}, {"question_id": 1, "answer": 3}]'),
+        ("r.json", '{"1": 3, "2": "None"}'),
         ("r.jsonl", '{"id": "1", "prediction": "3"}\n{"id": "2", "prediction": "None"}'),
         ("r.csv", "\ufeffResults\n\nQuestion ID;Answer\n1.0;3\n2.0;None\n"),
         ("r.csv", "question_id,answer,prediction\n1,truth,3\n2,truth,None\n"),

@@ -13,7 +13,7 @@ from vqar_pipeline.language.words import tokens
 from vqar_pipeline.stages.index_overlap import OverlapConfig, index_overlap
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.evaluation.evaluate import evaluate_run
-from vqar_trainer.methods.adversarial import variation_kl
+from vqar_trainer.methods.adversarial import AdversarialSettings, Generator, variation_kl
 from vqar_trainer.methods.losses import answer_loss, norms
 from vqar_trainer.models import masked_mean
 from vqar_trainer.resolve import resolve
@@ -78,21 +78,44 @@ def test_a_trained_generator_hurts_more_than_noise_of_its_size(learnt, bert, rec
     assert harm["generator"] > 2 * abs(harm["noise"]) > 0
 
 
-def test_kl_lv_pulls_perturbations_of_equal_size_toward_the_groups_spread(learnt, bert):
-    divergence = {}
-    for weight in (0, 1):
-        divergence[weight] = 0
-        found = trained_generator(
-            learnt[0], bert, "adversarial-rephrase-stats", rho=0.3, variation_weight=weight
-        )
-        for step, eps in found:
-            # Equal in the pooled space too, where KL_lv looks, so that only direction counts.
+@pytest.mark.parametrize("seed", range(2))
+def test_kl_lv_pulls_perturbations_of_equal_size_toward_the_groups_spread(seed):
+    """Each group's wordings differ in one half of the dimensions. The victim minds all alike."""
+    groups, mask = torch.arange(64) // 4, torch.ones(64, 1, dtype=torch.bool)
+
+    def share_along_the_spread(weight):
+        torch.manual_seed(seed)
+        generator = Generator(AdversarialSettings(generator="group", hidden=32, rho=0.2), 8)
+        optimiser, victim = torch.optim.Adam(generator.parameters(), 1e-2), torch.ones(8)
+        for _ in range(300):
+            varies = (torch.arange(8) < 4) == (torch.rand(16, 1) < 0.5)[groups]
+            latents = (torch.randn(16, 8)[groups] + torch.randn(64, 8) * varies)[:, None]
+            eps = generator(torch.randn(64, 1, 16), latents, mask, groups)
+            eps = (eps * 0.2 * norms(latents) / norms(eps))[:, 0]  # all of the same size
+            clean = latents[:, 0]
+            variation = variation_kl(clean, clean + eps, groups, 0.01 * clean.var(0)).mean()
+            (weight * variation - (eps @ victim).mean()).backward()
+            optimiser.step()
+            optimiser.zero_grad()
+        return ((eps * varies).square().sum() / eps.square().sum()).item()
+
+    assert 0.4 < share_along_the_spread(0) < 0.6 and share_along_the_spread(3) > 0.85
+
+
+def test_kl_lv_falls_in_real_training_at_equal_size(learnt, bert):
+    divergence = {0: 0.0, 1: 0.0}
+    for weight in divergence:
+        recipe = "adversarial-rephrase-stats"
+        for step, eps in trained_generator(
+            learnt[0], bert, recipe, rho=0.3, variation_weight=weight
+        ):
+            eps = eps * 0.3 * norms(step.question) / norms(eps)
             clean, moved = (masked_mean(each, step.token_mask) for each in (step.question, eps))
-            moved = moved * 0.1 * clean.norm(dim=1, keepdim=True) / moved.norm(dim=1, keepdim=True)
             groups = torch.tensor(step.rows.groups)
             per_group = variation_kl(clean, clean + moved, groups, 0.01 * clean.var(0))
             divergence[weight] += per_group[step.rows.group_sizes > 1].mean().item()
-    assert divergence[1] < 0.7 * divergence[0]
+    print(divergence)
+    assert divergence[1] < 0.5 * divergence[0]
 
 
 @pytest.mark.parametrize("recipe", ["robust", "replace-background", "replace-random"])

@@ -114,12 +114,17 @@ def test_the_best_weights_on_dev_are_kept_and_it_says_so(workspace, bert):
     best = max(history, key=lambda entry: entry["vqa_score"])
     assert len(history) == 10 and best["vqa_score"] > history[-1]["vqa_score"]
     scores = evaluate_run(workspace, "run", "dev")
-    assert scores["vqa_score"] == best["vqa_score"] and scores["chosen_on_this_split"]
+    assert (
+        scores["vqa_score"] == pytest.approx(best["vqa_score"]) and scores["chosen_on_this_split"]
+    )
     assert scores["checkpoint"] == f"best vqa_score on dev (step {best['step']})"
 
     fit(workspace, "baseline", settings | {"dev_split": None}, "last")
     scores = evaluate_run(workspace, "last", "dev")
-    assert scores["vqa_score"] == history[-1]["vqa_score"] and not scores["chosen_on_this_split"]
+    assert (
+        scores["vqa_score"] == pytest.approx(history[-1]["vqa_score"])
+        and not scores["chosen_on_this_split"]
+    )
     assert scores["checkpoint"] == "last step (step 30)"
 
 

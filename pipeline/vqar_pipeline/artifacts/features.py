@@ -4,6 +4,7 @@ A shard's datasets have one row for each image, padded to the shard's most regio
 could not be read has no regions and an `error`. Where two shards hold an image, the later counts.
 """
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -50,12 +51,16 @@ class Source(NamedTuple):
 
     @classmethod
     def of(cls, path: Path | None) -> "Source":
-        if path is None:
+        """Blank where there is no file, or none that can be opened."""
+        if path is None or not os.access(path, os.R_OK):
             return cls("", 0, 0, "")
         stat = path.stat()
         return cls(str(path), stat.st_size, stat.st_mtime_ns, file_digest(path))
 
     def matches(self, path: Path) -> bool:
+        """A file that has gone leaves its features as good as they were."""
+        if not os.access(path, os.R_OK):
+            return True
         stat = path.stat()
         untouched = (str(path), stat.st_size, stat.st_mtime_ns) == self[:3]
         return untouched or file_digest(path) == self.digest

@@ -75,5 +75,11 @@ groups:
   furniture: chair, couch, bed, dining table, bench
   appliance: microwave, oven, toaster, refrigerator
   device, electronics: tv, laptop, mouse, remote, keyboard, cell phone
+  sport, game: >-
+    frisbee, skis, snowboard, sports ball, baseball bat, baseball glove, skateboard, surfboard,
+    tennis racket
+  tennis: tennis racket, sports ball
+  baseball: baseball bat, baseball glove
+  surfing: surfboard
   ? shirt, jacket, coat, dress, pants, shorts, hat, helmet, shoe, uniform, hair, beard, wear
   : person

@@ -136,6 +136,9 @@ def _json(path: Path, main: Collection[str], lists: str) -> Table:
         for key, row in zip(content, rows, strict=True):
             row.values.setdefault("questionid", key)
         return Table(rows)
+    if lists == "results":  # answers by id
+        pairs = ({"questionid": key, "answer": answer} for key, answer in content.items())
+        return Table(_objects(path, _entries(pairs)))
     raise VqarError(f"{path} has no list under `{lists}`. Its keys are {some(content, 8)}.")
 
 

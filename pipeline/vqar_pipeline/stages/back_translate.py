@@ -114,7 +114,7 @@ def _must_start_over(path: Path, old: Stamp, new: Stamp, force: bool) -> bool:
         if old.sources.get(pivot, models) != models
     ]
     require_force(path, changes, force)
-    return bool(changes) or (force and not old.sources.keys() <= new.sources.keys())
+    return bool(changes)
 
 
 def _of_pivot(table: pa.Table, pivot: Pivot) -> pa.Table:

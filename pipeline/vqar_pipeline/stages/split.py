@@ -43,7 +43,9 @@ def carve(workspace: Workspace, config: SplitConfig, force: bool = False) -> dic
     if len({config.split, *names}) < 3:
         raise VqarError("The source split, --rest and --held-out must have three different names.")
     share = config.share or DEFAULTS[config.mode][2]
+    source = questions_stamp(workspace, config.split).summary
     stamp = Stamp(
+        sources={"image_folder": source["image_folder"] or ""},
         settings=config.plain() | {"rest": names[0], "held_out": names[1], "share": share},
         inputs=Freshness(workspace).require([f"questions/{config.split}"]),
     )
@@ -68,7 +70,6 @@ def carve(workspace: Workspace, config: SplitConfig, force: bool = False) -> dic
     original = pc.coalesce(table["rephrasing_of"], table["question_id"])
     goes = pc.is_in(original, originals["question_id"].filter(held))
     carved = {"questions": dict(zip(names, (int((~held).sum()), int(held.sum())), strict=True))}
-    source = questions_stamp(workspace, config.split).summary
     stamp = stamp.with_(summary={"carved": carved | shift, "licence": source["licence"]})
     for name, part in zip(names, (table.filter(pc.invert(goes)), table.filter(goes)), strict=True):
         write_questions(workspace, name, part, stamp, source["image_folder"], source["integer_ids"])

@@ -1,6 +1,5 @@
 """A run's answers to a split and their marks, kept in its `outcomes/` until an input changes."""
 
-from importlib.metadata import version
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,9 @@ from vqar_trainer.evaluation.scorer import Marks, Scorer, spread
 from vqar_trainer.evaluation.visual import VisualProbes, masked_flips
 from vqar_trainer.processes import Processes
 from vqar_trainer.runs import Run
+
+# Raise it with any change to how marks are given, so that kept ones are given anew.
+VERSION = 1
 
 
 class Outcomes(NamedTuple):
@@ -33,7 +35,7 @@ def run_outcomes(run: Run, scorer: Scorer, processes: Processes) -> Outcomes:
     inputs = scorer.inputs | _available(
         freshness, [f"features/{scorer.split}", f"masked/{scorer.split}"]
     )
-    settings = {"scoring": scorer.scoring, "vqar": version("vqar")}
+    settings = {"scoring": scorer.scoring, "version": VERSION}
     stamp = Stamp(
         settings=settings, inputs=inputs, sources={"run": run.finished_stamp().fingerprint}
     )
