@@ -15,11 +15,11 @@ def run_demo(workspace: Workspace, quick: bool = False, force: bool = False) -> 
     root = workspace.root / ("demo-quick" if quick else "demo")
     if workspace.features != workspace.root / "features":
         raise VqarError("The demo keeps its own features. Leave out --features.")
-    images = {"train": 12, "test": 4} if quick else {"train": 600, "test": 100}
+    images = {"train": 12, "dev": 4} if quick else {"train": 600, "dev": 100}
     log(f"The demo's workspace is {root}. Its models take 1.5 GB, downloaded on first use.")
     plan = {
         "splits": {
-            split: write_demo_split(root / "data", split, count, rephrased=split == "test")
+            split: write_demo_split(root / "data", split, count, rephrased=split == "dev")
             for split, count in images.items()
         },
         "features": {"detector": "facebook/detr-resnet-50", "regions": 12, "image_size": 320},
@@ -27,9 +27,10 @@ def run_demo(workspace: Workspace, quick: bool = False, force: bool = False) -> 
         "rephrase": {"threshold": 0.8},
         "similar": {},
         "overlap": {},
-        "training": {"model": "mmt-small"} | ({"steps": 4} if quick else {"epochs": 9}),
+        "training": {"model": "mmt-small"}
+        | ({"steps": 4} if quick else {"epochs": 9, "pretrained_rate": 0.4}),
         "runs": ["blind", "baseline", "robust"],
-        "evaluate": ["test"],
+        "evaluate": ["dev"],
         "masked": True,
     }
     return run_plan(Workspace(root), parse_plan(plan, "The demo", Path()), force)

@@ -1,6 +1,6 @@
 """A small VQA data set of collages, made from the sample photographs in scikit-image.
 
-Every answer depends on the picture. Test questions come with three rephrasings whose sentence
+Every answer depends on the picture. Held-out questions come with three rephrasings whose sentence
 patterns never occur in training.
 """
 
@@ -20,7 +20,7 @@ from vqar_pipeline.progress import progress
 SIZE = 320
 PLACES = {"top left": (0, 0), "top right": (1, 0), "bottom left": (0, 1), "bottom right": (1, 1)}
 PLURALS = {"person": "people", "cat": "cats", "cup": "cups", "motorcycle": "motorcycles"}
-# The wordings used in training and for test originals, then those of the test rephrasings.
+# The wordings used in training and for held-out originals, then those of the rephrasings.
 WORDINGS = {
     "yes/no": (
         ["Is there a {thing}?", "Is there a {thing} in the picture?", "Can you see a {thing}?"],

@@ -61,6 +61,17 @@ def test_a_rephrase_epoch_shows_each_original_once_with_its_rephrasings(prepared
         assert len(set(rows.wordings[members])) == len(members) == 1 + made[ids[question]]
 
 
+def test_filled_groups_weigh_every_question_alike(corpus):
+    sampler = Sampler(corpus, "rephrase", 16, group_size=2, fill_groups=True)
+    questions, wordings = (
+        each.reshape(-1, 2) for each in (sampler.epoch(0).questions, sampler.epoch(0).wordings)
+    )
+    assert sorted(questions[:, 0]) == list(range(corpus.size)) and not np.diff(questions).any()
+    rephrased = corpus.variants.lengths[questions[:, 0]] > 1
+    assert np.array_equal(wordings[:, 0] != wordings[:, 1], rephrased)
+    assert 0 < sampler.share_grouped == pytest.approx(rephrased.mean()) and not rephrased.all()
+
+
 def test_a_splits_own_rephrasings_join_their_original(workspace, bert):
     from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
 
@@ -82,7 +93,7 @@ def test_a_similar_epoch_is_a_partition_into_neighbours(corpus, seed):
     for members in groups(rows):
         anchor, *others = rows.questions[members]
         assert set(others) <= set(corpus.neighbours[anchor])
-    assert sampler.share_grouped == 1 - (rows.group_sizes == 1).sum() / corpus.size
+    assert sampler.share_grouped == pytest.approx(1 - (rows.group_sizes == 1).sum() / corpus.size)
 
 
 def test_contrastive_positives_and_negatives(corpus):

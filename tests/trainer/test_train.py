@@ -265,7 +265,7 @@ def test_a_finished_run_is_kept_unless_forced(workspace, bert):
         ("baseline", {"train_splits": ["test"]}, "vqar import-questions FILE --split test"),
         ("robust", {"methods": {"adversarial": {"rh": 1}}}, "`rh` is not a setting"),
         ("robust", {"train_splits": ["dev"]}, "--mode rephrase --split dev"),
-        ("robust", {"batch_size": 7, "accumulate": 2}, "at least 8"),
+        ("robust", {"batch_size": 7, "accumulate": 4}, "at least 8"),
         ("robust", {"blind": True}, "which `blind` hides"),
         ("self-critical", {}, "no run named baseline"),
     ],

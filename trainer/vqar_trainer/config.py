@@ -29,6 +29,8 @@ class TrainConfig(Config):
 
     batches: Literal["random", "rephrase", "similar", "contrastive"] = "random"
     group_size: int = Field(4, ge=2)
+    # Repeat a short group's members, so that questions with few rephrasings weigh no less.
+    fill_groups: bool = False
     # By name, with their settings. `use` names the class where the name is the user's own.
     methods: dict[str, dict[str, Any]] = {}
 

@@ -120,7 +120,14 @@ def assemble(
             f"`batch_size` must be at least {least}, to give every process a whole group in "
             "every accumulated pass."
         )
-    sampler = Sampler(corpus, config.batches, config.batch_size, config.group_size, config.seed)
+    sampler = Sampler(
+        corpus,
+        config.batches,
+        config.batch_size,
+        config.group_size,
+        config.seed,
+        config.fill_groups,
+    )
     methods = []
     for name, kind, settings in _methods(config):
         torch.manual_seed(config.seed)

@@ -59,6 +59,11 @@ class Rows:
         groups = len(self.group_sizes)
         return self.cut(groups * index // parts, groups * (index + 1) // parts)
 
+    def filled(self, size: int) -> "Rows":
+        """Every group brought up to `size` by repeating its members."""
+        rows = (self.bounds[:-1, None] + np.arange(size) % self.group_sizes[:, None]).ravel()
+        return Rows(self.questions[rows], self.wordings[rows], np.full_like(self.group_sizes, size))
+
     def __add__(self, other: "Rows") -> "Rows":
         return Rows(
             np.r_[self.questions, other.questions],
@@ -120,18 +125,26 @@ def largest_group(kind: str, group_size: int) -> int:
     return {"random": 1, "contrastive": 2}.get(kind, group_size)
 
 
+@dataclass
 class Sampler:
-    def __init__(
-        self, corpus: Corpus, kind: str, batch_size: int, group_size: int = 4, seed: int = 0
-    ) -> None:
-        if batch_size < (least := largest_group(kind, group_size)):
+    corpus: Corpus
+    kind: str
+    batch_size: int
+    group_size: int = 4
+    seed: int = 0
+    fill_groups: bool = False
+
+    def __post_init__(self) -> None:
+        if self.batch_size < (least := largest_group(self.kind, self.group_size)):
             raise VqarError(f"`batch_size` must be at least {least}, to hold a whole group.")
-        self.corpus, self.kind, self.seed = corpus, kind, seed
-        self.batch_size, self.group_size = batch_size, group_size
+        if self.fill_groups and self.kind != "rephrase":
+            raise VqarError("`fill_groups` goes with rephrase batches. Set it to false.")
         self.first_epoch = self.epoch(0)
 
     def epoch(self, number: int) -> Rows:
-        return EPOCHS[self.kind](self.corpus, default_rng([self.seed, 0, number]), self.group_size)
+        rng = default_rng([self.seed, 0, number])
+        rows = EPOCHS[self.kind](self.corpus, rng, self.group_size)
+        return rows.filled(self.group_size) if self.fill_groups else rows
 
     @property
     def steps_per_epoch(self) -> float:
@@ -140,9 +153,13 @@ class Sampler:
 
     @property
     def share_grouped(self) -> float:
-        """Of an epoch's rows, those in a group of two or more."""
-        sizes = self.first_epoch.group_sizes
-        return float(sizes[sizes > 1].sum() / sizes.sum())
+        """Of an epoch's rows, those in a group with some other question or wording."""
+        rows = self.first_epoch
+        firsts = rows.bounds[rows.groups]
+        other = (rows.questions != rows.questions[firsts]) | (
+            rows.wordings != rows.wordings[firsts]
+        )
+        return float((np.bincount(rows.groups, other) > 0)[rows.groups].mean())
 
     def __iter__(self) -> Iterator[Rows]:
         """Without end: an epoch's last rows are joined by the next one's first."""
