@@ -27,8 +27,7 @@ def run_demo(workspace: Workspace, quick: bool = False, force: bool = False) -> 
         "rephrase": {"threshold": 0.8},
         "similar": {},
         "overlap": {},
-        "training": {"model": "mmt-small"}
-        | ({"steps": 4} if quick else {"epochs": 9, "pretrained_rate": 0.4}),
+        "training": {"model": "mmt-small"} | ({"steps": 4} if quick else {"epochs": 9}),
         "runs": ["blind", "baseline", "robust"],
         "evaluate": ["dev"],
         "masked": True,

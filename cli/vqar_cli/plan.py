@@ -157,8 +157,8 @@ def _train(
 
 def _check(workspace: Workspace, plan: Plan) -> None:
     """Find the plan's mistakes before its first stage, not hours after."""
+    from vqar_trainer.requirements import needs
     from vqar_trainer.resolve import check_recipe
-    from vqar_trainer.train import needs
 
     for source in plan.splits.values():
         for file in source.files().values():

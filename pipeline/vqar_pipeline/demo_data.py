@@ -6,9 +6,11 @@ patterns never occur in training.
 
 import json
 import random
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from statistics import multimode
 from typing import Any
 
 from PIL import Image, ImageOps
@@ -18,7 +20,7 @@ from vqar_pipeline.files import atomic, write_text
 from vqar_pipeline.progress import progress
 
 SIZE = 320
-PLACES = {"top left": (0, 0), "top right": (1, 0), "bottom left": (0, 1), "bottom right": (1, 1)}
+CELLS = [(0, 0), (1, 0), (0, 1), (1, 1)]
 PLURALS = {"person": "people", "cat": "cats", "cup": "cups", "motorcycle": "motorcycles"}
 # The wordings used in training and for held-out originals, then those of the rephrasings.
 WORDINGS = {
@@ -35,14 +37,12 @@ WORDINGS = {
         ],
     ),
     "other": (
-        ["What is in the {place} corner?", "What is at the {place}?"],
-        [
-            "What can be seen in the {place} corner?",
-            "Which object is located at the {place}?",
-            "The {place} of the image shows what?",
-        ],
+        ["What appears most often?", "What is there most of?"],
+        ["Which thing is the most common?", "There is most of what?", "Name the commonest object."],
     ),
 }
+
+Scene = dict[tuple[int, int], str]  # what is in each cell
 
 
 def write_demo_split(folder: Path, split: str, images: int, rephrased: bool) -> dict[str, Path]:
@@ -53,7 +53,7 @@ def write_demo_split(folder: Path, split: str, images: int, rephrased: bool) -> 
         for number in range(images):
             image_id = f"{split}-{number}"
             draw = random.Random(image_id)
-            places = draw.sample(list(PLACES), draw.randint(2, 4))
+            places = draw.sample(CELLS, draw.randint(2, 4))
             scene = {place: draw.choice(list(PLURALS)) for place in places}
             rows += _questions(image_id, scene, draw, rephrased)
             if not (path := folder / "images" / f"{image_id}.jpg").exists():
@@ -71,22 +71,21 @@ def write_demo_split(folder: Path, split: str, images: int, rephrased: bool) -> 
 
 
 def _questions(
-    image_id: str, scene: dict[str, str], draw: random.Random, rephrased: bool
+    image_id: str, scene: Scene, draw: random.Random, rephrased: bool
 ) -> Iterator[dict[str, Any]]:
-    things = list(scene.values())
-    asked = [("other", "", place, scene[place]) for place in draw.sample(list(scene), 2)]
-    asked += [
-        ("yes/no", t, "", "yes" if t in things else "no") for t in draw.sample(list(PLURALS), 2)
-    ]
-    asked += [("number", t, "", str(things.count(t))) for t in draw.sample(list(PLURALS), 2)]
-    for number, (kind, thing, place, answer) in enumerate(asked):
+    counts = Counter(scene.values())
+    asked = [("yes/no", t, "yes" if counts[t] else "no") for t in draw.sample(list(PLURALS), 2)]
+    asked += [("number", t, str(counts[t])) for t in draw.sample(list(PLURALS), 3)]
+    if len(commonest := multimode(scene.values())) == 1:
+        asked.append(("other", "", commonest[0]))
+    for number, (kind, thing, answer) in enumerate(asked):
         usual, reworded = WORDINGS[kind]
         original = f"{image_id}-{number}"
         for version, wording in enumerate([draw.choice(usual), *reworded * rephrased]):
             yield {
                 "question_id": f"{original}-{version}" if version else original,
                 "image_id": image_id,
-                "question": wording.format(thing=thing, things=PLURALS.get(thing), place=place),
+                "question": wording.format(thing=thing, things=PLURALS.get(thing)),
                 "answers": [{"answer": answer}],
                 "answer_type": kind,
                 **({"rephrasing_of": original} if version else {}),
@@ -105,16 +104,15 @@ def _photographs() -> dict[str, list[Image.Image]]:
     return {name: [Image.fromarray(a).convert("RGB") for a in arrays[name]] for name in arrays}
 
 
-def _collage(scene: dict[str, str], draw: random.Random) -> Image.Image:
+def _collage(scene: Scene, draw: random.Random) -> Image.Image:
     ground = draw.choice(_photographs()["ground"]).convert("L").resize((SIZE, SIZE))
     light = (draw.randint(120, 255), draw.randint(120, 255), draw.randint(120, 255))
     collage = ImageOps.colorize(ground, "black", light)
     cell = SIZE // 2
-    for place, thing in scene.items():
+    for (column, row), thing in scene.items():
         side = draw.randint(int(0.75 * cell), cell - 8)
         photo = ImageOps.contain(draw.choice(_photographs()[thing]), (side, side))
         photo = ImageOps.mirror(photo) if draw.random() < 0.5 else photo
-        column, row = PLACES[place]
         left = column * cell + draw.randint(0, cell - photo.width)
         collage.paste(photo, (left, row * cell + draw.randint(0, cell - photo.height)))
     return collage

@@ -8,8 +8,8 @@ from tests import toy
 from tests.cli.test_commands import states
 from vqar_cli.plan import BUILT_IN, read_plan
 from vqar_pipeline.demo_data import PLURALS, write_demo_split
+from vqar_trainer.requirements import needs
 from vqar_trainer.resolve import check_recipe
-from vqar_trainer.train import needs
 
 
 @pytest.fixture
@@ -97,5 +97,5 @@ def test_demo_questions_need_the_image_and_test_unseen_wordings(tmp_path):
     assert not {row["question"] for row in train} & {
         row["question"] for row in test if "rephrasing_of" in row
     }
-    for thing in [*PLURALS.values(), "top left"]:
+    for thing in [*PLURALS.values(), "most"]:
         assert len({row["answers"][0]["answer"] for row in train if thing in row["question"]}) >= 3

@@ -103,13 +103,13 @@ def test_any_text_survives_any_dialect(empty, tmp_path, seed):
 @pytest.mark.parametrize(
     "text",
     [
-        'question\n"Is it red, or blue?"\nWhy?',
-        "Questions\n\nquestion\nIs it red, or blue?\n\nWhy?\n",
+        'question\n"Is it 1,000, or 2?"\nWhy?',
+        "Questions\n\nquestion\nIs it 1,000, or 2?\n\nWhy?\n",
     ],
 )
 def test_a_lone_column_of_questions(empty, tmp_path, text):
     split = load(empty, tmp_path / "q.csv", text)
-    assert as_rows(split) == [["1", None, "Is it red, or blue?"], ["2", None, "Why?"]]
+    assert as_rows(split) == [["1", None, "Is it 1,000, or 2?"], ["2", None, "Why?"]]
 
 
 @pytest.mark.parametrize(

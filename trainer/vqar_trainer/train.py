@@ -1,4 +1,4 @@
-"""`vqar train`: check the artifacts, put a run together, and start or resume it."""
+"""`vqar train`: put a run together, and start or resume it."""
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -9,37 +9,33 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
-from vqar_pipeline.artifacts.freshness import KINDS, Freshness
-from vqar_pipeline.artifacts.stamp import Stamp, require_force
-from vqar_pipeline.config import differences
+from vqar_pipeline.artifacts.freshness import Freshness
+from vqar_pipeline.artifacts.stamp import Stamp
 from vqar_pipeline.errors import VqarError, some
-from vqar_pipeline.files import file_digest, read_names, sole_writer
+from vqar_pipeline.files import read_names, sole_writer
 from vqar_pipeline.progress import log
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.checkpoint import Checkpoint, new_checkpoint
 from vqar_trainer.config import TrainConfig
 from vqar_trainer.data.corpus import Corpus, TrainingQuestions
-from vqar_trainer.data.samplers import NEEDS, Sampler, largest_group
+from vqar_trainer.data.samplers import Sampler, largest_group
 from vqar_trainer.data.vocabulary import Vocabulary
-from vqar_trainer.evaluation.answering import Answerer, require_same_detector
+from vqar_trainer.evaluation.answering import Answerer
 from vqar_trainer.evaluation.scorer import Scorer, means
 from vqar_trainer.loop import fit
-from vqar_trainer.methods import Method
 from vqar_trainer.objective import Objective
 from vqar_trainer.processes import Processes
-from vqar_trainer.recipes import BUILT_IN
 from vqar_trainer.recorder import Recorder
-from vqar_trainer.registry import method_class
-from vqar_trainer.resolve import check_recipe, completed
+from vqar_trainer.requirements import continues, methods_of, needs, run_stamp, workable
 from vqar_trainer.runs import Run
 from vqar_trainer.updater import Updater
 
 
 def train(workspace: Workspace, name: str, config: TrainConfig, force: bool = False) -> Stamp:
     run, freshness, processes = Run(workspace, name), Freshness(workspace), Processes(config.device)
-    asked, (config, skipped) = config, _workable(config, freshness)
-    stamp = _stamp(run, config, freshness).with_(settings=asked.plain())
-    resuming = _continues(run, stamp, asked, force)
+    asked, (config, skipped) = config, workable(config, freshness)
+    stamp = run_stamp(run, config, freshness).with_(settings=asked.plain())
+    resuming = continues(run, stamp, asked, force)
     if resuming and run.stamp().fingerprint:
         log(f"{run.path} is up to date.")
         return run.stamp()
@@ -80,21 +76,6 @@ def train(workspace: Workspace, name: str, config: TrainConfig, force: bool = Fa
     return run.stamp()
 
 
-def needs(config: TrainConfig) -> set[str]:
-    """The kinds of artifact that a run reads of each training split."""
-    kinds = set(NEEDS[config.batches])
-    for name, kind, settings in _methods(config):
-        if (workable := kind.batches(settings)) and config.batches not in workable:
-            raise VqarError(
-                f"The method {name} has nothing to work on in {config.batches} batches. "
-                f"Set `batches` to {' or '.join(sorted(workable))}."
-            )
-        if config.blind and kind.needs(settings) & {"features", "overlap"}:
-            raise VqarError(f"The method {name} works on the image, which `blind` hides. Drop one.")
-        kinds |= kind.needs(settings)
-    return kinds | {"questions"} | (set() if config.blind else {"features"})
-
-
 def starting_checkpoint(config: TrainConfig, questions: TrainingQuestions) -> Checkpoint:
     if config.init_from:
         return Run(questions.workspace, config.init_from).checkpoint(config)
@@ -129,88 +110,10 @@ def assemble(
         config.fill_groups,
     )
     methods = []
-    for name, kind, settings in _methods(config):
+    for name, kind, settings in methods_of(config):
         torch.manual_seed(config.seed)
         methods.append(kind(name, settings, checkpoint.model, corpus))
     return Updater(Objective(checkpoint.model, methods), sampler, config, processes)
-
-
-def _workable(config: TrainConfig, freshness: Freshness) -> tuple[TrainConfig, list[str]]:
-    """The config without the optional methods that the features cannot serve, and their names."""
-    indexed = {n: s for n, kind, s in _methods(config) if "overlap" in kind.needs(s)}
-    if config.blind or not indexed:
-        return config, []
-    freshness.require(f"questions/{split}" for split in config.train_splits)
-    if freshness.store.label_names:
-        return config, []
-    cause = f"the features in {freshness.store.path} have no labels"
-    if essential := [name for name, settings in indexed.items() if not settings.optional]:
-        workable = [name for name in BUILT_IN if not _needs_labels(check_recipe(name, {}))]
-        raise VqarError(
-            f"The method {essential[0]} needs the overlap index, and {cause}. "
-            f"These recipes work without: {', '.join(workable)}."
-        )
-    log(f"Training without {some(indexed)}, because {cause}.")
-    kept = {name: values for name, values in config.methods.items() if name not in indexed}
-    return config.model_copy(update={"methods": kept}), list(indexed)
-
-
-def _needs_labels(config: TrainConfig) -> bool:
-    return any("overlap" in kind.needs(s) and not s.optional for _, kind, s in _methods(config))
-
-
-def _methods(config: TrainConfig) -> list[tuple[str, type[Method], Any]]:
-    kinds = {name: method_class(name, values) for name, values in config.methods.items()}
-    return [(name, kind, kind.Settings(**config.methods[name])) for name, kind in kinds.items()]
-
-
-def _stamp(run: Run, config: TrainConfig, freshness: Freshness) -> Stamp:
-    kinds = sorted(needs(config), key=KINDS.index)
-    names = [f"{kind}/{split}" for split in config.train_splits for kind in kinds]
-    if config.dev_split:
-        names += [
-            f"{kind}/{config.dev_split}" for kind in kinds if kind in ("questions", "features")
-        ]
-    inputs = freshness.require(names)
-    sources = (
-        {} if config.blind else {f"features {k}": v for k, v in freshness.store.identity.items()}
-    )
-    if config.vocabulary:
-        sources["vocabulary"] = file_digest(config.vocabulary)
-    if config.init_from:
-        if config.init_from == run.name:
-            raise VqarError("A run cannot start from itself. Give the new run another --name.")
-        parent = Run(run.workspace, config.init_from)
-        _require_same_shape(parent, config, freshness)
-        sources["init_from"] = parent.finished_stamp().fingerprint
-    return Stamp(settings=config.plain(), inputs=inputs, sources=sources)
-
-
-def _require_same_shape(parent: Run, config: TrainConfig, freshness: Freshness) -> None:
-    old = parent.finished_config()
-    changes = differences(old.architecture, config.architecture)
-    changes = [change for change in changes if "dropout" not in change.split()[0]]
-    changes += differences({"blind": old.blind}, {"blind": config.blind})
-    if config.vocabulary and config.vocabulary != old.vocabulary:
-        changes.append("its vocabulary is its own")
-    if changes:
-        raise VqarError(f"A run that starts from {parent.name} keeps its shape: {some(changes)}.")
-    if not config.blind:
-        require_same_detector(parent, freshness.store)
-
-
-def _continues(run: Run, stamp: Stamp, config: TrainConfig, force: bool) -> bool:
-    """Whether the folder holds this very run. Another one's work gives way only by force."""
-    if not run.record.exists() or not (run.state.exists() or run.weights.exists()):
-        return False
-    old = run.stamp()
-    changes = differences(
-        completed(old.settings, str(run.record)).essentials(), config.essentials()
-    )
-    before, now = old.inputs | old.sources, stamp.inputs | stamp.sources
-    changes += [f"{name} has changed" for name in now if before.get(name, now[name]) != now[name]]
-    require_force(run.path, changes, force, "Give another --name, or add --force to replace it.")
-    return not changes
 
 
 def _validator(

@@ -62,8 +62,14 @@ class Source(NamedTuple):
         if not os.access(path, os.R_OK):
             return True
         stat = path.stat()
-        untouched = (str(path), stat.st_size, stat.st_mtime_ns) == self[:3]
-        return untouched or file_digest(path) == self.digest
+        now = (str(path), stat.st_size, stat.st_mtime_ns)
+        return now == self[:3] or _digest_once(*now) == self.digest
+
+
+@cache
+def _digest_once(path: str, size: int, modified: int) -> str:
+    """Images that were moved or copied are told by their contents, and one command asks often."""
+    return file_digest(Path(path))
 
 
 class Extracted(NamedTuple):

@@ -185,6 +185,8 @@ def _delimited(path: Path, main: Collection[str], known: Collection[str]) -> Tab
     cells, line = [], 1
     try:
         delimiter = max(DELIMITERS, key=fit)
+        if fit(delimiter)[1] == 1:  # a typed list, whose commas divide nothing
+            delimiter = "\x1f"
         for row in (rows := reader(delimiter, strict=True)):
             cells.append((line, row))
             line = rows.line_num + 1
@@ -235,8 +237,6 @@ def _from_cells(
         if list(row) == list(header):
             log(f"{path}: line {line} repeats the header and is passed over.")
             continue
-        if len(names) == 1 and len(row) > 1:  # a typed list, whose commas divide nothing
-            row = [f"{delimiter} ".join(row)]
         if any(map(filled, row[len(names) :])):
             raise VqarError(
                 f"{path}, line {line}: {len(row)} cells under a header of {len(names)}. "
