@@ -4,6 +4,7 @@ import shutil
 from html.parser import HTMLParser
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import torch
@@ -11,8 +12,13 @@ from PIL import Image
 
 from tests import toy
 from tests.cli.test_commands import DOCS, tiny
+from vqar_pipeline.api import Artifacts
+from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.demo_data import write_demo_split
+from vqar_pipeline.workspace import Workspace
+from vqar_trainer.data.inputs import Wordings, gather_inputs
 from vqar_trainer.predictor import Predictor
+from vqar_trainer.runs import Run
 
 HOSTILE = "<script>alert(1)</script> $\\input{x}$ 5% | =cmd() [a](b) \x9b2J"
 
@@ -133,16 +139,24 @@ def test_predict_needs_only_the_runs_folder(vqar, bert, tmp_path):
     scores = vqar("evaluate", "baseline", "--split", "train", "--masked", "--json").json()
     masked = pq.read_table("workspace/masked/train.parquet").to_pylist()
     assert scores["counts"]["flip_rate_masked"] == len(masked) > 3
-    expected = json.loads(Path("workspace/runs/baseline/predictions/train.json").read_text())[:6]
-    questions = [row["question"] for row in json.loads(files["questions"].read_text())["questions"]]
+    # What the run says of the first image's questions, from the stored features.
+    run, asked = Run(Workspace(), "baseline"), Artifacts().questions().slice(0, 5)
+    questions, checkpoint = asked["question"].to_pylist(), run.checkpoint(run.finished_config())
+    store, wordings = FeatureStore(Workspace().features), Wordings(questions, checkpoint.tokenizer)
+    inputs = gather_inputs(wordings, np.arange(5), store, store.rows(["train-0"] * 5))
+    confidences, chosen = checkpoint.model.eval()(inputs.to("cpu")).sigmoid().max(1)
+    expected = [
+        (checkpoint.vocabulary.answers[index], pytest.approx(confidence, abs=1e-3))
+        for index, confidence in zip(chosen, confidences.tolist(), strict=True)
+    ]
     assert all(row["label"] != "N/A" for row in masked)
 
     shutil.move("workspace/runs/baseline", "model")
     shutil.move(files["images"] / "train-0.jpg", "photo.jpg")
     for folder in ("workspace", "data", "my-detector"):
         shutil.rmtree(folder)
-    result = vqar("predict", "model", "photo.jpg", *questions[:6], "--json").json()
-    assert [row["answer"] for row in result["answers"]] == [row["answer"] for row in expected]
+    result = vqar("predict", "model", "photo.jpg", *questions, "--json").json()
+    assert [(row["answer"], row["confidence"]) for row in result["answers"]] == expected
     assert Image.open(result["picture"]).width > 1000
     assert "photo-evidence-2.png" in vqar("predict", "model", "photo.jpg", "$5 \\alpha$?").err
 
