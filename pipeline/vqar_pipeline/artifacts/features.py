@@ -167,6 +167,10 @@ class FeatureStore:
     def rows(self, image_ids: Iterable[str]) -> np.ndarray:
         return np.fromiter(map(cache(self.row), image_ids), np.int64)
 
+    def counts_of(self, image_ids: Iterable[str]) -> np.ndarray:
+        """How many regions each image has: none if it was unreadable."""
+        return self.region_counts[self.rows(image_ids)]
+
     @property
     def _remedy(self) -> str:
         if self.imported:

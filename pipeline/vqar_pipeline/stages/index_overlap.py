@@ -34,5 +34,5 @@ def index_overlap(
         "share_with_related": float(index.relatedness.any(axis=1).mean()),
         "share_with_replaceable": float(index.replaceable(DEFAULT_MAX_OVERLAP).any(axis=1).mean()),
     }
-    counts = store.region_counts[store.rows(questions["image_id"].to_pylist())]
+    counts = store.counts_of(questions["image_id"].to_pylist())
     return write_overlap(workspace, split, questions, index, counts, stamp.with_(summary=summary))

@@ -56,7 +56,7 @@ class TrainingQuestions:
             raise VqarError(f"The split {split} has no answers. Import it with --annotations.")
         readable = np.ones(len(table), bool)
         if self.store:
-            readable = self.store.region_counts[self.store.rows(table["image_id"].to_pylist())] > 0
+            readable = self.store.counts_of(table["image_id"].to_pylist()) > 0
         if not (answered & readable).any():
             raise VqarError(f"No image of {split} could be read. `vqar status` gives the reasons.")
         for reason, keep in (("no answer", answered), ("an unreadable image", readable)):

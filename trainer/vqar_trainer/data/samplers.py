@@ -59,6 +59,10 @@ class Rows:
         groups = len(self.group_sizes)
         return self.cut(groups * index // parts, groups * (index + 1) // parts)
 
+    def varies(self, values: np.ndarray) -> np.ndarray:
+        """For each group, whether its rows differ in `values`."""
+        return np.bincount(self.groups, values != values[self.bounds[self.groups]]) > 0
+
     def filled(self, size: int) -> "Rows":
         """Every group brought up to `size` by repeating its members."""
         rows = (self.bounds[:-1, None] + np.arange(size) % self.group_sizes[:, None]).ravel()
@@ -155,11 +159,8 @@ class Sampler:
     def share_grouped(self) -> float:
         """Of an epoch's rows, those in a group with some other question or wording."""
         rows = self.first_epoch
-        firsts = rows.bounds[rows.groups]
-        other = (rows.questions != rows.questions[firsts]) | (
-            rows.wordings != rows.wordings[firsts]
-        )
-        return float((np.bincount(rows.groups, other) > 0)[rows.groups].mean())
+        varied = rows.varies(rows.questions) | rows.varies(rows.wordings)
+        return float(varied[rows.groups].mean())
 
     def __iter__(self) -> Iterator[Rows]:
         """Without end: an epoch's last rows are joined by the next one's first."""

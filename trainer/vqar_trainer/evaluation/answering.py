@@ -33,11 +33,10 @@ def require_same_detector(run: Run, store: FeatureStore) -> None:
         )
 
 
-def store_for(run: Run, split: str) -> FeatureStore | None:
+def store_for(run: Run, split: str, freshness: Freshness) -> FeatureStore | None:
     """The split's features, checked against the run's. A blind run has none."""
     if run.finished_config().blind:
         return None
-    freshness = Freshness(run.workspace)
     require_same_detector(run, freshness.store)
     freshness.require([f"features/{split}"])
     return freshness.store

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.questions import questions_stamp, read_questions
 from vqar_pipeline.files import refuse_to_overwrite, write_json
 from vqar_pipeline.workspace import Workspace
@@ -40,16 +41,16 @@ def evaluate_run(
 def caveats(run: Run, scorer: Scorer) -> dict[str, Any]:
     """What a reader of the run's scores on this split must know."""
     config, chosen = run.finished_config(), run.stamp().summary["checkpoint"]
-    questions, store = scorer.questions, store_for(run, scorer.split)
+    questions, store = scorer.questions, store_for(run, scorer.split, scorer.freshness)
     # By image and wording, since separate files may reuse ids.
     keys = ["image_id", "question"]
     seen = questions.select(keys).join(run.trained_on(), keys, join_type="left semi")
-    counts = store.region_counts[store.rows(questions["image_id"].to_pylist())] if store else []
+    counts = store.counts_of(questions["image_id"].to_pylist()) if store else np.zeros(0)
     return {
         "checkpoint": f"{chosen['chosen_by']} (step {chosen['step']})",
         "chosen_on_this_split": config.dev_split == scorer.split and config.select != "last",
         "trained_on": len(seen),
-        "without_image": int(np.equal(counts, 0).sum()),
+        "without_image": int((counts == 0).sum()),
     }
 
 
@@ -59,7 +60,7 @@ def export_answers(
     """Write a results file as EvalAI takes it, and return how many answers it has."""
     run, processes = Run(workspace, name), Processes()
     refuse_to_overwrite([out], force)
-    questions, store = read_questions(workspace, split), store_for(run, split)
+    questions, store = read_questions(workspace, split), store_for(run, split, Freshness(workspace))
     checkpoint = run.checkpoint(run.finished_config())
     answerer = Answerer(checkpoint, questions, store, processes, f"Asking {name}")
     answers = answerer.words(answerer.choose(np.arange(len(questions))))

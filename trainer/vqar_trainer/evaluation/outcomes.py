@@ -31,7 +31,8 @@ def label_of(scorer: Scorer) -> str:
 
 
 def run_outcomes(run: Run, scorer: Scorer, processes: Processes) -> Outcomes:
-    store, freshness = store_for(run, scorer.split), Freshness(run.workspace)
+    freshness = scorer.freshness
+    store = store_for(run, scorer.split, freshness)
     inputs = scorer.inputs | _available(
         freshness, [f"features/{scorer.split}", f"masked/{scorer.split}"]
     )

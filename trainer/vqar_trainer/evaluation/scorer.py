@@ -32,7 +32,8 @@ class Scorer:
         self.workspace, self.split = workspace, split
         self.scoring, self.back_translations = scoring, back_translations
         kinds = ["questions", "rephrase"] if back_translations else ["questions"]
-        self.inputs = Freshness(workspace).require(f"{kind}/{split}" for kind in kinds)
+        self.freshness = Freshness(workspace)  # shared by every run that is scored
+        self.inputs = self.freshness.require(f"{kind}/{split}" for kind in kinds)
         table = augmented_questions(workspace, split, back_translations)
         if back_translations:
             table = table.filter(
@@ -60,6 +61,11 @@ class Scorer:
         pairs = zip(answers, self.questions["answers"].to_pylist(), strict=True)
         return np.array([vqa_score(*pair, self.scoring) for pair in pairs])
 
+    def contradicts(self, answers: Sequence[str]) -> np.ndarray:
+        """True on the original's row of each group that gets more than one answer."""
+        forms = np.array([normalise(answer) for answer in answers], object)
+        return np.bincount(self.group[forms != forms[self.group]], minlength=len(forms)) > 0
+
     def marks(self, answers: Sequence[str]) -> Marks:
         scores = self.scores(answers)
         marks = {"vqa_score": np.where(self.is_original, scores, np.nan)}
@@ -71,9 +77,7 @@ class Scorer:
         by_group = {f"cs_{k}": values for k, values in enumerate(by_k, 1)}
         if self.largest_k == MAX_K:
             by_group["cs_auc"] = cs_auc(by_k)
-        forms = np.array([normalise(answer) for answer in answers], object)
-        dissent = np.bincount(self.group[forms != forms[self.group]], minlength=len(scores))
-        by_group["agreement"] = dissent[counted] == 0
+        by_group["agreement"] = ~self.contradicts(answers)[counted]
         return marks | {name: spread(values, counted) for name, values in by_group.items()}
 
 

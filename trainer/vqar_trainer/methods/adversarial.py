@@ -2,7 +2,6 @@
 
 from typing import ClassVar, Literal
 
-import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -83,8 +82,7 @@ class Adversarial(Method):
         perturbed = clean + masked_mean(eps, step.token_mask)
         floor = self.settings.variance_floor * step.gather(clean).var(0, correction=0) + 1e-8
         per_group = variation_kl(clean, perturbed, step.tensor(rows.groups), floor)
-        differs = rows.wordings != rows.wordings[rows.bounds[rows.groups]]
-        varied = np.bincount(rows.groups, differs) > 0
+        varied = rows.varies(rows.wordings)
         step.measure(f"touched/{self.name}/kl_lv", varied[rows.groups])
         total = (per_group * step.tensor(varied)).sum() / len(step.whole.group_sizes)
         return {"kl_lv": self.settings.variation_weight * total}

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqar_pipeline.answers import normalise, top_answer
+from vqar_pipeline.answers import top_answer
 from vqar_pipeline.api import Artifacts
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.overlap import DEFAULT_MAX_OVERLAP, read_overlap
@@ -62,8 +62,7 @@ def _rows(table: pa.Table, positions: Any) -> list[dict[str, Any]]:
 def contradictions(scorer: Scorer, systems: list[System], uris: list[str]) -> dict[str, Any]:
     """The groups in which some system's first seed gives more than one answer."""
     answers = [system.outcomes[0].answers for system in systems]
-    forms = [np.array([normalise(answer) for answer in own], object) for own in answers]
-    split_by = [set(scorer.group[own != own[scorer.group]].tolist()) for own in forms]
+    split_by = [set(np.flatnonzero(scorer.contradicts(own)).tolist()) for own in answers]
     found = sorted(set().union(*split_by))
     scores = [scorer.scores(own) for own in answers] if found else []
     thumbnail, shown = Thumbnails(scorer.workspace, scorer.split, uris), []
@@ -97,6 +96,7 @@ def pipeline_samples(workspace: Workspace, split: str, uris: list[str]) -> dict[
     artifacts, freshness = Artifacts(workspace.root, workspace.features), Freshness(workspace)
     parts: dict[str, Any] = {"split": split, "stale": []}
     makers = {"rephrase": _rephrase, "similar": _similar, "overlap": _overlap}
+    thumbnail = Thumbnails(workspace, split, uris)
     for kind, make in makers.items():
         try:
             freshness.require([f"{kind}/{split}"])
@@ -105,10 +105,7 @@ def pipeline_samples(workspace: Workspace, split: str, uris: list[str]) -> dict[
         except MissingError:
             continue
         else:
-            stamp, thumbnail = (
-                freshness.stamp(f"{kind}/{split}"),
-                Thumbnails(workspace, split, uris),
-            )
+            stamp = freshness.stamp(f"{kind}/{split}")
             parts[kind] = stamp.summary | make(artifacts, split, stamp, thumbnail)
     return parts
 
