@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 CONDA ?= micromamba
 DETECTRON2 := .venv-detectron2
 
-.PHONY: install demo test lint gpu test-gpu detectron2 test-detectron2
+.PHONY: install demo test lint gpu test-gpu bench detectron2 test-detectron2
 
 install: $(VENV)/installed
 
@@ -24,6 +24,9 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # faiss-cpu and faiss-gpu both provide `faiss`, so one replaces the other. faiss-gpu also brings
 # the cuBLAS 12 that CTranslate2 needs.

@@ -7,6 +7,7 @@ colour. The first background region lies on top of the first object; the others 
 import json
 
 import numpy as np
+import pyarrow as pa
 import torch
 from transformers import BertConfig, BertModel, BertTokenizer
 
@@ -22,6 +23,7 @@ from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
 from vqar_pipeline.stages.index_overlap import OverlapConfig, index_overlap
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.data.corpus import TrainingQuestions
+from vqar_trainer.evaluation.scores import References
 from vqar_trainer.processes import Processes
 from vqar_trainer.resolve import resolve
 from vqar_trainer.train import assemble, starting_checkpoint
@@ -189,6 +191,10 @@ def updater(workspace, recipe, settings):
     return assemble(
         config, questions, starting_checkpoint(config, questions), Processes(config.device)
     )
+
+
+def references(answers):
+    return References(pa.chunked_array([answers], pa.list_(pa.string())))
 
 
 def snapshot(folder):

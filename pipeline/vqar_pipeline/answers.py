@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 PUNCTUATION = re.compile(r"""[;/\[\]"{}()=+\\_\-><@`,?!]""")
+THOUSANDS, FULL_STOP = re.compile(r"\d,\d"), re.compile(r"\.(?!\d)")
 ARTICLES = {"a", "an", "the"}
 NUMBERS = "zero one two three four five six seven eight nine ten".split()
 # Each is restored from any spelling that lacks one of its apostrophes.
@@ -36,20 +37,15 @@ def tidy(answer: str) -> str:
 @lru_cache(maxsize=500_000)
 def normalise(answer: str) -> str:
     text = tidy(answer)
-    has_thousands = re.search(r"\d,\d", text)
-
-    def without(mark: re.Match[str]) -> str:
-        return "" if has_thousands or f"{mark[0]} " in text or f" {mark[0]}" in text else " "
-
-    words = re.sub(r"\.(?!\d)", "", PUNCTUATION.sub(without, text)).lower().split()
+    if marks := set(PUNCTUATION.findall(text)):
+        has_thousands = THOUSANDS.search(text)
+        joining = {m for m in marks if has_thousands or f"{m} " in text or f" {m}" in text}
+        text = text.translate({ord(mark): "" if mark in joining else " " for mark in marks})
+    words = FULL_STOP.sub("", text).lower().split()
     return " ".join(SPELLINGS.get(word, word) for word in words if word not in ARTICLES)
 
 
-def answer_counts(answers: Iterable[str | None]) -> list[tuple[str, int]]:
-    """Normalised, commonest first. None is a person whose answer is unknown."""
-    return Counter(normalise(answer) for answer in answers if answer is not None).most_common()
-
-
 def top_answer(answers: Iterable[str | None]) -> str | None:
-    """The commonest answer, normalised. Of equals, the first."""
-    return next((answer for answer, _ in answer_counts(answers)), None)
+    """The commonest answer, normalised. Of equals, the first. None is an unknown answer."""
+    counts = Counter(normalise(answer) for answer in answers if answer is not None)
+    return max(counts, key=counts.__getitem__, default=None)

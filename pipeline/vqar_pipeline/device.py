@@ -1,8 +1,25 @@
-"""The device and precision that suit this machine."""
+"""The device and precision that suit this machine, and how to keep it busy."""
 
+import ctypes
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
 import torch
+from torch import Tensor
 
 from vqar_pipeline.errors import VqarError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Each holds a batch's activations, and they share the interpreter's lock.
+MAX_WORKERS = 8
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX = -1, -2, -4
 
 
 def best_device(wanted: str = "auto") -> torch.device:
@@ -22,3 +39,34 @@ def best_dtype(device: torch.device, wanted: str = "auto") -> torch.dtype:
     else:
         native = torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+def send(values: Tensor | np.ndarray, device: torch.device | str) -> Tensor:
+    """From pinned memory, since any other copy waits for all the work that a GPU has queued."""
+    tensor = torch.as_tensor(values)
+    if tensor.is_cpu and torch.device(device).type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """glibc returns each large tensor to the kernel, and the next one faults its pages in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in ((M_MMAP_MAX, 0), (M_TRIM_THRESHOLD, 2**30), (M_TOP_PAD, 2**26)):
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """`map`, with an item to a core. That also spreads the parts that torch runs on one thread."""
+    threads = torch.get_num_threads()
+    workers = min(threads, len(items), MAX_WORKERS)
+    if workers < 2:
+        yield from map(work, items)
+        return
+    pool = ThreadPoolExecutor(workers, "", torch.set_num_threads, (threads // workers,))
+    try:
+        yield from pool.map(work, items)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)

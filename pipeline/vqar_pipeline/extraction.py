@@ -1,7 +1,9 @@
 """Runs a detector over image files, into one shard of a feature store."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -16,9 +18,11 @@ from vqar_pipeline.images import UNREADABLE, open_image
 from vqar_pipeline.shards import ShardFolder
 
 SHARD_SIZE = 256
-# Images held in memory while others of their shape turn up, and pixels run at once.
-WINDOW = 32
-PIXELS_PER_BATCH = {"cpu": 1_000_000, "cuda": 8_000_000}
+# The images that one worker holds while others of their shape turn up, and the pixels run at once.
+WINDOW = {"cpu": 4, "cuda": 32}
+PIXELS_PER_BATCH = {"cpu": 500_000, "cuda": 8_000_000}
+# Workers decode side by side, but a GPU's memory is sized for one batch.
+GPU_TURN = threading.Lock()
 
 
 class Job(NamedTuple):
@@ -45,15 +49,19 @@ def _extract_shard(
     path: Path,
     advance: Callable[[int], None],
 ) -> None:
+    from vqar_pipeline.device import MAX_WORKERS, reuse_freed_memory, side_by_side
+
+    reuse_freed_memory()
+    size = min(WINDOW[detector.device.type], -(-len(jobs) // MAX_WORKERS))
+    windows = [jobs[start : start + size] for start in range(0, len(jobs), size)]
     images = []
-    for start in range(0, len(jobs), WINDOW):
-        images += _extract_window(detector, jobs[start : start + WINDOW], advance)
+    for found in side_by_side(partial(_extract_window, detector), windows):
+        images += found
+        advance(len(found))
     write_shard(path, images, stamp)
 
 
-def _extract_window(
-    detector: Detector, jobs: Sequence[Job], advance: Callable[[int], None]
-) -> list[Extracted]:
+def _extract_window(detector: Detector, jobs: Sequence[Job]) -> list[Extracted]:
     import torch
 
     done, by_shape = {}, defaultdict(list)
@@ -66,7 +74,6 @@ def _extract_window(
             pixels = detector.prepare(edit(image) if edit else image)
         except UNREADABLE as error:
             done[key] = Extracted(key, source, None, first_line(error))
-            advance(1)
         else:
             by_shape[pixels.shape].append(
                 (key, Picture(image_id, path, image.size), source, pixels)
@@ -75,7 +82,7 @@ def _extract_window(
         batch_size = max(PIXELS_PER_BATCH[detector.device.type] // (height * width), 1)
         for start in range(0, len(alike), batch_size):
             keys, pictures, sources, stack = zip(*alike[start : start + batch_size], strict=True)
-            found = detector.detect(torch.stack(stack), pictures)
+            with GPU_TURN if detector.device.type == "cuda" else nullcontext():
+                found = detector.detect(torch.stack(stack), pictures)
             done |= {each.image_id: each for each in map(Extracted, keys, sources, found)}
-            advance(len(keys))
     return [done[job.key] for job in jobs]

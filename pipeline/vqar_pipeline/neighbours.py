@@ -17,8 +17,10 @@ from vqar_pipeline.progress import progress
 
 # The most that FAISS returns on a GPU.
 MAX_NEIGHBOURS = 2048
-# Below this, a flat search takes no longer than building a graph does.
-GRAPH_FROM = 30_000
+# Below this, a flat search takes a few seconds.
+CELLS_FROM = 30_000
+# Cells are probed ever more widely, until a sample finds this share of its true neighbours.
+SAMPLE, RECALL, LEAST_PROBES = 2048, 0.997, 4
 FIRST_PASS = 32
 STEP = 4096
 
@@ -29,7 +31,7 @@ def find_neighbours(
     """For each unit vector, up to `count` others with a cosine of at least `threshold`.
 
     Returns the pairs of rows (n, 2), by first row and then nearest first, and their cosines.
-    `method` is `auto`, `exact`, or one of the indexes they choose from: `gpu`, `flat`, `graph`.
+    `method` is `auto`, `exact`, or one of the indexes they choose from: `gpu`, `flat`, `cells`.
     """
     with tempfile.TemporaryDirectory() as scratch:
         given, found = Path(scratch, "vectors.npy"), Path(scratch, "found.npz")
@@ -42,31 +44,42 @@ def find_neighbours(
             return result["pairs"], result["cosines"]
 
 
-def _index(vectors: np.ndarray, method: str) -> Any:
+def _index(vectors: np.ndarray, threshold: float, most: int, method: str) -> Any:
     import faiss
 
-    index: Any
-    if method in ("auto", "exact") and faiss.get_num_gpus():
-        method = "gpu"
-    if method == "graph" or (method == "auto" and len(vectors) >= GRAPH_FROM):
-        index = faiss.IndexHNSWFlat(vectors.shape[1], 32, faiss.METRIC_INNER_PRODUCT)
-        index.hnsw.efConstruction, index.hnsw.efSearch = 64, 64
-        # Threads would insert in an order that differs from run to run.
-        threads = faiss.omp_get_max_threads()
-        faiss.omp_set_num_threads(1)
-        index.add(vectors)
-        faiss.omp_set_num_threads(threads)
-        return index
-    index = faiss.IndexFlatIP(vectors.shape[1])
-    if method == "gpu":
-        index = faiss.index_cpu_to_all_gpus(index)
+    flat: Any = faiss.IndexFlatIP(vectors.shape[1])
+    if method == "gpu" or (method in ("auto", "exact") and faiss.get_num_gpus()):
+        flat, method = faiss.index_cpu_to_all_gpus(flat), "gpu"
+    flat.add(vectors)
+    if method == "cells" or (method == "auto" and len(vectors) >= CELLS_FROM):
+        return _cells(vectors, threshold, most, flat)
+    return flat
+
+
+def _cells(vectors: np.ndarray, threshold: float, most: int, flat: Any) -> Any:
+    import faiss
+
+    cells = round(3 * len(vectors) ** 0.5)
+    index: Any = faiss.index_factory(vectors.shape[1], f"IVF{cells},Flat", flat.metric_type)
+    index.cp.niter, index.cp.min_points_per_centroid, index.cp.max_points_per_centroid = 5, 1, 40
+    index.train(vectors)
     index.add(vectors)
+    sample = vectors[np.random.default_rng(0).permutation(len(vectors))[:SAMPLE]]
+    true, _ = flat.search(sample, most)
+    wanted = true[:, 1:] >= threshold
+    # A neighbour counts if it is as near as the last true one, whichever of equals it is.
+    floor = np.maximum(true[:, -1:] - 1e-6, threshold)
+    index.nprobe = LEAST_PROBES
+    while (index.search(sample, most)[0][:, 1:] >= floor).sum() < RECALL * wanted.sum():
+        index.nprobe *= 2
+        if index.nprobe > cells // 8:  # comparing all pairs is now the faster
+            return flat
     return index
 
 
 def _search(vectors: np.ndarray, threshold: float, count: int, method: str) -> dict[str, Any]:
-    index = _index(vectors, method)
     most = min(count + 1, len(vectors), MAX_NEIGHBOURS)
+    index = _index(vectors, threshold, min(most, FIRST_PASS), method)
     pairs, cosines = [], []
     with progress("Searching", len(vectors), "wordings") as advance:
         for start in range(0, len(vectors), STEP):

@@ -1,5 +1,8 @@
+import shutil
+
 import pyarrow.parquet as pq
 import pytest
+import sentencepiece
 import torch
 import yaml
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
@@ -41,6 +44,25 @@ def test_t5_text_equals_transformers():
     ours = Translator(name, "float32").translate(ENGLISH[::3], prompt)
     assert [found[0] for found in ours] == generate(name, [prompt + t for t in ENGLISH[::3]], 1)
     assert torch.get_num_threads() == threads
+
+
+def test_marian_writes_only_the_pieces_of_its_target_language(marian, tmp_path):
+    folder = shutil.copytree(marian / "back", tmp_path / "back")
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(["zzz qqq"]),
+        model_prefix=str(tmp_path / "other"),
+        vocab_size=8,
+        hard_vocab_limit=False,
+        minloglevel=2,
+    )
+    shutil.copy(tmp_path / "other.model", folder / "target.spm")
+    _, foreign, english = SENTENCES[0]
+    for model, whole_words in ((marian / "back", True), (folder, False)):
+        translator = Translator(str(model))
+        source = translator.tokenizer.convert_ids_to_tokens(translator.tokenizer(foreign).input_ids)
+        (found,) = translator.engine.translate_batch([source], use_vmap=True, max_decoding_length=9)
+        assert any(len(piece) > 1 for piece in found.hypotheses[0]) == whole_words
+        assert (translator.translate([foreign]) == [[english]]) == whole_words
 
 
 @pytest.mark.gpu

@@ -30,7 +30,9 @@ DETR = "facebook/detr-resnet-50"
 
 @pytest.fixture
 def rcnn(rcnn_files):
-    return DetectorConfig(detector=ARCHITECTURE, image_size=SHAPE_SIZE, regions=12, **rcnn_files)
+    return DetectorConfig(
+        detector=ARCHITECTURE, image_size=SHAPE_SIZE, regions=12, precision="float32", **rcnn_files
+    )
 
 
 def add_images(workspace, images, split="train"):

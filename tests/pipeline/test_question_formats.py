@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests import toy
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
 from vqar_trainer.evaluation.results import read_results
-from vqar_trainer.evaluation.scores import answer_scores
 
 HEADER = ["question_id", "image_id", "question", "answer"]
 ROWS = [
@@ -128,7 +128,9 @@ def test_lists_of_answers(empty, tmp_path, text):
 @pytest.mark.parametrize("label", [{"cat": 1, "dog": 0.6, "cow": 0.3}, {"cat": 0.9}, {}])
 def test_soft_labels_keep_their_scores(empty, tmp_path, label):
     split = load(empty, tmp_path / "q.json", json.dumps([{"sent": "What?", "label": label}]))
-    assert answer_scores(split["answers"][0]) == label
+    references = toy.references(split["answers"][:1] * len(label))
+    assert references.vqa_scores(list(label)).tolist() == list(label.values())
+    assert len(references.form_of) == len(label)
 
 
 def test_columns_conditions_and_groups(empty, tmp_path):

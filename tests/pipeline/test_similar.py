@@ -38,10 +38,11 @@ def test_exact_search_equals_brute_force(seed, count):
     )
 
 
-def test_the_graph_finds_nearly_all_and_repeats_itself():
+@pytest.mark.parametrize("threshold", [0.95, 0.5])
+def test_probing_cells_finds_nearly_all_and_repeats_itself(threshold):
     vectors = clustered(3, 3000, 600)
-    expected = brute_force(vectors, 0.95, 10)
-    first, second = (as_set(find_neighbours(vectors, 0.95, 10, "graph")[0]) for _ in range(2))
+    expected = brute_force(vectors, threshold, 10)
+    first, second = (as_set(find_neighbours(vectors, threshold, 10, "cells")[0]) for _ in range(2))
     assert first == second and len(first & expected) >= 0.99 * len(expected)
 
 

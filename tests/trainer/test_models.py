@@ -8,8 +8,8 @@ from tests import toy
 from vqar_trainer.checkpoint import new_checkpoint
 from vqar_trainer.data.inputs import Inputs, Wordings, gather_inputs, relative_boxes
 from vqar_trainer.data.vocabulary import Vocabulary
-from vqar_trainer.models import BUILT_IN
-from vqar_trainer.models.layers import Dropout, TransformerLayer
+from vqar_trainer.models import BUILT_IN, VqaModel
+from vqar_trainer.models.layers import Dropout, Packing, TransformerLayer
 from vqar_trainer.optimiser import rate_factor
 from vqar_trainer.resolve import resolve
 
@@ -55,9 +55,34 @@ def test_padding_and_region_order_change_nothing(prepared, bert, name):
 def test_a_layer_can_compute_only_the_positions_that_are_read():
     layer = TransformerLayer(8, 2, 16, 0, 0)
     states, mask = torch.randn(3, 5, 8), torch.arange(5) < torch.tensor([[5], [4], [3]])
-    torch.testing.assert_close(
-        layer(states, mask, states[:, [0, 2]]), layer(states, mask)[:, [0, 2]]
-    )
+    packing = Packing.of(mask)
+    rows = packing.pack(states)
+    whole = packing.unpack(layer(rows, packing))
+    torch.testing.assert_close(layer(rows, packing, states[:, [0, 2]]), whole[:, [0, 2]])
+
+
+def test_leaving_out_the_padding_changes_no_state_or_gradient():
+    torch.manual_seed(0)
+    layer, states = TransformerLayer(8, 2, 16, 0, 0), torch.randn(40, 9, 8, requires_grad=True)
+    mask, slope = torch.rand(40, 9).index_fill(1, torch.tensor([0]), 0) < 0.5, torch.randn(8)
+    found = []
+    for packing in (Packing.of(mask), Packing(mask, None)):
+        output = packing.unpack(layer(packing.pack(states), packing))[mask]
+        found.append(
+            [output, *torch.autograd.grad((output @ slope).sum(), [states, layer.key.weight])]
+        )
+    assert len(Packing.of(mask).kept) < 0.7 * mask.numel()
+    torch.testing.assert_close(*found, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_shifting_after_the_projection_equals_shifting_the_features(prepared, bert, name):
+    updater = toy.updater(prepared, "baseline", toy.options(bert, name))
+    model, inputs = updater.objective.model, next(updater.steps())[0].inputs.to("cpu")
+    inputs.region_mask[0, 3:] = inputs.region_mask[1] = False
+    regions, shift = (inputs.features, inputs.boxes, inputs.region_mask), torch.randn(16, 6)
+    expected = VqaModel.regions_by_shift(model, *regions)(shift)
+    torch.testing.assert_close(model.regions_by_shift(*regions)(shift), expected)
 
 
 def test_dropout_keeps_the_mean_and_follows_torchs_seed():

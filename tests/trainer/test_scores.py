@@ -11,15 +11,27 @@ from vqar_pipeline.errors import VqarError
 from vqar_trainer.data.vocabulary import Vocabulary
 from vqar_trainer.evaluation.results import evaluate_results
 from vqar_trainer.evaluation.scorer import Scorer
-from vqar_trainer.evaluation.scores import cs_auc, vqa_score
+from vqar_trainer.evaluation.scores import cs_auc
 from vqar_trainer.evaluation.summary import summarise
 
 
-def test_both_columns_of_the_official_cases(reference_data):
+def vqa_score(prediction, answers, scoring="normalised"):
+    return toy.references([answers]).vqa_scores([prediction], scoring)[0]
+
+
+@pytest.mark.parametrize("scoring", ["official", "normalised"])
+def test_both_columns_of_the_official_cases(reference_data, scoring):
     cases = list(map(json.loads, (reference_data / "scoring-cases.jsonl").read_text().splitlines()))
     assert len(cases) == 2500
-    for case, scoring in itertools.product(cases, ("official", "normalised")):
-        assert vqa_score(case["prediction"], case["answers"], scoring) == case[scoring], case
+    references = toy.references([case["answers"] for case in cases])
+    scores = references.vqa_scores([case["prediction"] for case in cases], scoring)
+    assert scores.tolist() == [case[scoring] for case in cases]
+
+
+@pytest.mark.parametrize("scoring", ["official", "normalised"])
+def test_people_whose_answer_is_unknown_count_but_match_nothing(scoring):
+    references = toy.references([["Cat"] + [None] * 9, [None, None], ["dog"] * 4])
+    assert references.vqa_scores(["cat", "", "dog"], scoring).tolist() == [0.3, 0, 1]
 
 
 @pytest.mark.parametrize("people", range(4, 12))
@@ -52,10 +64,14 @@ def test_normalisation(answer, form):
 
 def test_vocabulary_and_targets():
     references = [["T-shirt"] * 2 + ["t shirt"], ["two", "2", "2"], ["2"], ["rare", "2", "rare"]]
+    references = toy.references(references)
     assert Vocabulary.from_answers(references, None, 2).answers == ["2", "T-shirt"]
     assert Vocabulary.from_answers(references, 2, 100).answers == ["2"]
     answers = ["red"] + ["green"] * 2 + ["blue"] * 3 + ["white"] * 4
-    assert Vocabulary(toy.COLOURS).targets(answers) == {3: 1, 2: 0.9, 1: 0.6, 0: 0.3}
+    vocabulary, references = Vocabulary(toy.COLOURS), toy.references([["pink"], answers])
+    targets = [column.tolist() for column in vocabulary.targets(references)]
+    assert targets == [[1] * 4, [3, 2, 1, 0], [1, 0.9, 0.6, 0.3]]
+    assert [column.tolist() for column in vocabulary.best(references)] == [[-1, 3], [0, 1]]
 
 
 def add_groups(workspace, sizes):

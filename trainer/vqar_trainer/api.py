@@ -13,6 +13,7 @@ from torch import Tensor
 from vqar_pipeline.artifacts.freshness import KINDS, Freshness
 from vqar_pipeline.artifacts.overlap import DEFAULT_MAX_OVERLAP
 from vqar_pipeline.config import parse
+from vqar_pipeline.device import reuse_freed_memory
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.config import TrainConfig
@@ -69,7 +70,7 @@ class Batches:
         store = freshness.store if with_regions else None
         questions = TrainingQuestions(freshness.workspace, [split], store)
         if answers is None:
-            vocabulary = Vocabulary.from_answers(questions.answers(), None, config.max_answers)
+            vocabulary = Vocabulary.from_answers(questions.references, None, config.max_answers)
         else:
             vocabulary = Vocabulary(answers)
         self.answers, self.seed, self.step = vocabulary.answers, seed, step
@@ -82,6 +83,7 @@ class Batches:
         return math.ceil(self._sampler.steps_per_epoch)
 
     def __iter__(self) -> Iterator[Batch]:
+        reuse_freed_memory()
         corpus = self._corpus
         for rows in islice(self._rows, len(self) - self.step % len(self)):
             features, boxes, mask = gather_regions(corpus.store, corpus.images[rows.questions])

@@ -8,7 +8,7 @@ from vqar_pipeline.config import Config, UserPath
 
 PAPER_SCHEDULE = {"optimizer": "adamax", "learning_rate": 1e-4, "batch_size": 256, "epochs": 10}
 # These may change between a run's start and its resumption.
-MACHINE_SETTINGS = {"device", "precision", "accumulate", "checkpoint_seconds"}
+MACHINE_SETTINGS = {"device", "precision", "compile", "accumulate", "checkpoint_seconds"}
 
 
 class TrainConfig(Config):
@@ -55,6 +55,7 @@ class TrainConfig(Config):
     checkpoint_seconds: float = Field(120, ge=0)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    compile: bool | Literal["auto"] = "auto"
 
     def essentials(self) -> dict[str, Any]:
         """What makes two runs the same run."""

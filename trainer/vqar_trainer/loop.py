@@ -6,8 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import torch
-
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.progress import progress
 from vqar_trainer.recorder import Recorder
@@ -26,8 +24,8 @@ def fit(updater: Updater, recorder: Recorder) -> None:
             figures = updater.update(passes)
             journal.record(figures, time.monotonic() - started)
             # One process may hear the signal a step before another; all must stop together.
-            stopping = processes.sum(torch.tensor(float(stop_requested()), device=processes.device))
-            recorder.after_update(stopping=bool(stopping))
+            stopping = processes.any(stop_requested())
+            recorder.after_update(stopping)
             if stopping:
                 raise VqarError(f"Stopped at step {journal.step:,}. {recorder.run.how_to_resume}")
             loss = sum(value for name, value in figures.items() if name.startswith("loss/"))

@@ -43,6 +43,11 @@ class Processes:
     def sum(self, tensor: Tensor) -> Tensor:
         return self._accelerator.reduce(tensor, "sum") if self._accelerator else tensor
 
+    def any(self, flag: bool) -> bool:
+        if not self._accelerator:
+            return flag
+        return bool(self.sum(torch.tensor(float(flag), device=self.device)))
+
     def collect(self, items: list[Any]) -> list[Any]:
         """Every process's items, in the order of the processes."""
         if not self._accelerator:

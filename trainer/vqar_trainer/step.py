@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vqar_pipeline.device import send
 from vqar_trainer.data.draws import Draws
 from vqar_trainer.data.inputs import Inputs
 from vqar_trainer.data.samplers import Rows
@@ -49,7 +50,7 @@ class Step(Draws):
         self.measures[name] = self.mean(self.tensor(per_row).detach().float())
 
     def tensor(self, values: Tensor | np.ndarray) -> Tensor:
-        return torch.as_tensor(values, device=self.targets.device)
+        return send(values, self.targets.device)
 
     def gather(self, values: Tensor) -> Tensor:
         """The rows of `peers`. Gradients reach this process's rows only."""

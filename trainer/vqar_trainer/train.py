@@ -83,7 +83,7 @@ def starting_checkpoint(config: TrainConfig, questions: TrainingQuestions) -> Ch
         vocabulary = Vocabulary(read_names(config.vocabulary))
     else:
         limits = (config.min_answer_count, config.max_answers)
-        vocabulary = Vocabulary.from_answers(questions.answers(), *limits)
+        vocabulary = Vocabulary.from_answers(questions.references, *limits)
     if not len(vocabulary):
         raise VqarError(f"{config.vocabulary} lists no answers.")
     return new_checkpoint(
@@ -136,7 +136,12 @@ def _validator(
         raise VqarError(f"`select: cs_auc` needs three rephrasings to a question in {split}.")
     answerer = Answerer(checkpoint, scorer.questions, questions.store, processes, "Validating")
     rows = np.arange(len(scorer.questions))
-    return lambda: means(scorer.marks(answerer.words(answerer.choose(rows))))
+
+    def validate() -> dict[str, Any]:
+        with torch.compiler.set_stance("force_eager"):  # too little work to compile anew for
+            return means(scorer.marks(answerer.words(answerer.choose(rows))))
+
+    return validate
 
 
 def _describe(updater: Updater) -> str:

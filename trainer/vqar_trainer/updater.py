@@ -10,14 +10,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vqar_pipeline.device import best_dtype
+from vqar_pipeline.device import best_dtype, reuse_freed_memory, send
 from vqar_pipeline.errors import VqarError
+from vqar_trainer.compiling import compile_layers
 from vqar_trainer.config import TrainConfig
+from vqar_trainer.data.resident import ResidentFeatures
 from vqar_trainer.data.samplers import Rows, Sampler
 from vqar_trainer.objective import Objective
 from vqar_trainer.optimiser import Optimiser
 from vqar_trainer.processes import Processes
 from vqar_trainer.step import Step
+
+# By then torch has reserved about as much memory as the steps take.
+UPDATES_TO_SETTLE = 8
 
 
 class Updater:
@@ -30,7 +35,9 @@ class Updater:
         self.dtype = best_dtype(processes.device, config.precision)
         self.objective = objective.to(processes.device).train()
         self.optimiser = Optimiser(objective, config, self.total_steps)
+        compile_layers(objective, config.compile, processes.device, self.total_steps)
         self._replicated = processes.replicate(objective)
+        self._updates = 0
 
     def steps(self, start: int = 0) -> Iterator[list[Step]]:
         """The passes of each update from `start` on, read one update ahead of their use."""
@@ -55,14 +62,14 @@ class Updater:
         for index in range(config.accumulate):
             peers = whole.part(index, config.accumulate)
             rows = peers.part(processes.rank, processes.count)
-            inputs = corpus.inputs(rows.questions, rows.wordings)
-            targets = torch.from_numpy(corpus.targets(rows.questions))
+            inputs = corpus.inputs(rows.questions, rows.wordings).sent(processes.device)
+            targets = send(corpus.targets(rows.questions), processes.device)
             draws = (config.seed, number, whole, rows)
             setting = (self.objective.model, processes, self.total_steps, peers)
             passes.append(Step(*draws, *setting, inputs, targets))
         return passes
 
-    def gradients(self, passes: list[Step]) -> dict[str, float]:
+    def gradients(self, passes: list[Step]) -> dict[str, Tensor]:
         """Accumulate the update's gradients. Returns its losses, as `loss/...`, and measures."""
         processes, device = self.processes, self.processes.device
         # Dropout too depends on the step alone, so resuming needs no generator state.
@@ -71,7 +78,7 @@ class Updater:
         shares: defaultdict[str, list[Tensor]] = defaultdict(list)
         while passes:
             step = passes.pop(0)  # lets go of each pass's activations in turn
-            step.inputs, step.targets = step.inputs.to(device), step.targets.to(device)
+            step.inputs = step.inputs.to(device)
             with processes.syncing(self._replicated, sync=not passes):
                 with torch.autocast(device.type, torch.bfloat16, self.dtype == torch.bfloat16):
                     losses = self._replicated(step)
@@ -82,22 +89,34 @@ class Updater:
             ).items():
                 shares[name].append(value.detach().float())
         totals = processes.sum(torch.stack([torch.stack(each).sum() for each in shares.values()]))
-        return dict(zip(shares, totals.tolist(), strict=True))
+        return dict(zip(shares, totals, strict=True))
 
     def update(self, passes: list[Step]) -> dict[str, float]:
+        reuse_freed_memory()
         number = passes[0].number
-        figures = self.gradients(passes)
-        checked = {name: value for name, value in figures.items() if name.startswith("loss/")}
-        norms = self.optimiser.clip()
-        checked |= {f"the gradient of {owner}": norm.item() for owner, norm in norms.items()}
-        for name, value in checked.items():
-            if not math.isfinite(value):
+        terms = self.gradients(passes)
+        norms = {f"the gradient of {owner}": norm for owner, norm in self.optimiser.clip().items()}
+        # The one point in a step at which the host waits for the device.
+        values = torch.stack([*terms.values(), *norms.values()]).tolist()
+        figures = dict(zip([*terms, *norms], values, strict=True))
+        for name, value in figures.items():
+            if (name in norms or name.startswith("loss/")) and not math.isfinite(value):
                 raise VqarError(
                     f"Training stopped before update {number + 1}: {name} is {value}. "
                     "Lower `learning_rate` or that term's weight, or set `precision` to float32."
                 )
         self.optimiser.update(number)
-        return figures
+        self._updates += 1
+        if self._updates == UPDATES_TO_SETTLE:
+            self._keep_features_on_the_gpu()
+        return {name: figures[name] for name in terms}
+
+    def _keep_features_on_the_gpu(self) -> None:
+        corpus, device = self.sampler.corpus, self.processes.device
+        if device.type == "cuda" and corpus.store:
+            free_bytes, _ = torch.cuda.mem_get_info(device)
+            if ResidentFeatures.fit(corpus.store, corpus.images, free_bytes):
+                corpus.resident = ResidentFeatures(corpus.store, corpus.images, device)
 
     def tensors(self) -> dict[str, Tensor]:
         parts = {"weights": self.objective.state_dict(), "optimiser": self.optimiser.tensors()}

@@ -45,7 +45,7 @@ class DetectorConfig(Config):
     regions: int = Field(36, ge=1, le=1000)
     # The short side in pixels. None is the size that the detector was trained at.
     image_size: int | None = Field(None, ge=32, le=4096)
-    # Of DETR's backbone. Other detectors run in float32.
+    # Of torchvision's Faster R-CNN and of DETR. Other detectors run in float32.
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
 
     @model_validator(mode="before")

@@ -1,5 +1,6 @@
-"""Speeds up a detector's convolutional backbone, where most of its time goes."""
+"""Speeds up a detector's convolutions, where most of its time goes."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -9,19 +10,22 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 from torch.utils._pytree import tree_map_only
 
 
-def speed_up(backbone: nn.Module, dtype: torch.dtype) -> None:
-    """It still takes and returns float32, so boxes and scores are computed at full precision."""
-    _fold_batch_norms(backbone)
-    backbone.to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+def speed_up(part: nn.Module, dtype: torch.dtype, widen: bool = True) -> None:
+    """It takes any precision. With `widen` it returns float32, in which boxes must be computed."""
+    _fold_batch_norms(part)
+    part.to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def narrow(module: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-        return (inputs[0].to(dtype, memory_format=torch.channels_last), *inputs[1:])
+    def narrow(x: Tensor) -> Tensor:
+        layout = torch.channels_last if x.ndim == 4 else torch.preserve_format
+        return x.to(dtype, memory_format=layout)
 
-    def widen(module: nn.Module, inputs: Any, output: Any) -> Any:
-        return tree_map_only(Tensor, lambda x: x.float() if x.dtype == dtype else x, output)
+    part.register_forward_pre_hook(lambda _, inputs: _on_floats(narrow, inputs))
+    if widen:
+        part.register_forward_hook(lambda _, inputs, output: _on_floats(Tensor.float, output))
 
-    backbone.register_forward_pre_hook(narrow)
-    backbone.register_forward_hook(widen)
+
+def _on_floats(change: Callable[[Tensor], Tensor], values: Any) -> Any:
+    return tree_map_only(Tensor, lambda x: change(x) if x.is_floating_point() else x, values)
 
 
 def _fold_batch_norms(backbone: nn.Module) -> None:

@@ -14,8 +14,10 @@ from torchvision.transforms.functional import to_tensor
 
 from vqar_pipeline.artifacts.features import Regions
 from vqar_pipeline.detectors import DetectorConfig, Picture
+from vqar_pipeline.detectors.backbone import speed_up
+from vqar_pipeline.detectors.pooling import pool
 from vqar_pipeline.detectors.proposals import or_whole_image, select_regions
-from vqar_pipeline.device import best_device
+from vqar_pipeline.device import best_device, best_dtype
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.files import file_digest, read_names
 from vqar_pipeline.pretrained import loading
@@ -45,6 +47,14 @@ class FasterRcnn:
         self.device = best_device()
         self.model = model.eval().to(self.device)
         self.count = config.regions
+        dtype = best_dtype(self.device, config.precision)
+        speed_up(model.backbone, dtype, widen=False)
+        speed_up(model.rpn.head, dtype)
+        speed_up(model.roi_heads.box_head, dtype)
+        # Anchors take the maps' type, which would round them. Only the maps' sizes are read.
+        model.rpn.anchor_generator.register_forward_pre_hook(
+            lambda _, given: (given[0], [each[:, :0].float() for each in given[1]])
+        )
 
     def prepare(self, image: Image) -> Tensor:
         transform = self.model.transform
@@ -59,7 +69,12 @@ class FasterRcnn:
         maps = model.backbone(images.tensors)
         proposals, _ = model.rpn(images, maps)
         proposals = [or_whole_image(boxes, shape) for boxes in proposals]
-        features = heads.box_head(heads.box_roi_pool(maps, proposals, images.image_sizes))
+        if self.device.type == "cpu":
+            pooled = pool(heads.box_roi_pool, maps, proposals, shape)
+        else:
+            maps = {name: values.float() for name, values in maps.items()}
+            pooled = heads.box_roi_pool(maps, proposals, images.image_sizes)
+        features = heads.box_head(pooled)
         logits, offsets = heads.box_predictor(features)
         columns = (features, logits.softmax(-1), heads.box_coder.decode(offsets, proposals))
         counts = [len(each) for each in proposals]

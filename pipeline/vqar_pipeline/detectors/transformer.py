@@ -28,7 +28,10 @@ class TransformerDetector:
             self.processor = AutoImageProcessor.from_pretrained(config.detector)
         self.model = model.eval().to(self.device)
         if model.config.model_type == "detr":
-            speed_up(model.model.backbone.model, best_dtype(self.device, config.precision))
+            # Attention stays in float32: it is what places the boxes.
+            layers = [*model.model.encoder.layers, *model.model.decoder.layers]
+            for part in (model.model.backbone.model, *(layer.mlp for layer in layers)):
+                speed_up(part, best_dtype(self.device, config.precision))
         self.label_names = [model.config.id2label[i] for i in range(model.config.num_labels)]
         self.feature_size = model.config.hidden_size
         self.count = config.regions

@@ -16,27 +16,30 @@ from ctranslate2.converters import TransformersConverter
 from filelock import FileLock
 from transformers import AutoTokenizer
 
+from vqar_pipeline.device import reuse_freed_memory
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.files import fingerprint
 from vqar_pipeline.pretrained import CHECK_THE_NAME, cache_folder, identity, loading
 from vqar_pipeline.progress import log
 
 ALTERNATIVE = f"{CHECK_THE_NAME} Where Marian models are out of reach, use --pivots t5."
-BATCH_SIZE = {"cpu": 32, "cuda": 512}
+BATCH_SIZE = {"cpu": 96, "cuda": 1536}  # in beams
 MAX_SOURCE_TOKENS = 256
 LENGTH_STEP = 8
 
 
 class Translator:
     def __init__(self, model: str, precision: str = "int8") -> None:
+        reuse_freed_memory()
         self.name = model
         self.device = _device()
+        self.options: dict[str, Any] = {}  # for `translate_batch`
         with loading(f"the translation model {model}", ALTERNATIVE):
             self.tokenizer = AutoTokenizer.from_pretrained(model)
             # On a CPU, one batch to a core is twice as fast as every core on one batch.
             threads = torch.get_num_threads()
             self.engine = ctranslate2.Translator(
-                str(_converted(model, precision)),
+                str(_converted(model, precision, self.tokenizer)),
                 device=self.device,
                 compute_type=precision,
                 inter_threads=threads if self.device == "cpu" else 1,
@@ -62,9 +65,11 @@ class Translator:
                 beam_size=beams,
                 num_hypotheses=best,
                 max_decoding_length=cap,
-                max_batch_size=BATCH_SIZE[self.device],
                 return_end_token=True,
                 asynchronous=True,
+                max_batch_size=max(BATCH_SIZE[self.device] // beams, 1),
+                use_vmap=True,
+                **self.options,
             )
             pending.update(zip(rows, results, strict=True))
         return [
@@ -90,8 +95,8 @@ class Translator:
             raise VqarError(f"{self.name} takes {takes}, but its prompt is {prompt!r}.")
 
 
-def _converted(model: str, precision: str) -> Path:
-    key = fingerprint([identity(model), precision, ctranslate2.__version__])
+def _converted(model: str, precision: str, tokenizer: Any) -> Path:
+    key = fingerprint([identity(model), precision, ctranslate2.__version__, "vmap"])
     folder = cache_folder() / "ctranslate2" / key
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
@@ -100,8 +105,24 @@ def _converted(model: str, precision: str) -> Path:
             with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
                 partial = Path(scratch, "model")
                 TransformersConverter(model).convert(str(partial), quantization=precision)
+                if pieces := _writable_pieces(tokenizer):
+                    (partial / "vmap.txt").write_text(f"\t{' '.join(pieces)}\n", encoding="utf-8")
                 partial.rename(folder)
     return folder
+
+
+def _writable_pieces(tokenizer: Any) -> list[str]:
+    """Marian's vocabulary joins both languages' pieces, but it has only learnt to write one's.
+
+    Leaving out the others shrinks the output layer, which is most of a decoding step. Single
+    characters stay, since SentencePiece passes those on even if it does not know them.
+    """
+    target = getattr(tokenizer, "spm_target", None)
+    if target is None or tokenizer.separate_vocabs:
+        return []
+    added = tokenizer.get_added_vocab().keys() - tokenizer.all_special_tokens
+    pieces = tokenizer.get_vocab()
+    return [p for p in pieces if len(p) == 1 or p in added or target[p] != target.unk_id()]
 
 
 @cache

@@ -1,13 +1,14 @@
 """A user's file as records whose columns have roles. Errors name the row and the cause."""
 
 import ast
+import gc
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from vqar_pipeline.errors import VqarError, some
 from vqar_pipeline.readers.tables import Row, column_key, read_rows
@@ -46,8 +47,19 @@ def cleaned(text: str) -> str:
     return text.strip()
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Rows hold no garbage, yet Python would search them all again and again as they pile up."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+class Record(NamedTuple):
     file: "Records"
     row: Row
     number: int  # among the file's rows, from 1
@@ -70,6 +82,8 @@ class Record:
 
     def key(self, role: str) -> str | None:
         """An id. Leading zeros are kept."""
+        if type(value := self.value(role)) is int:
+            return str(value)
         text = self.label(role)
         if text and re.fullmatch(r"\d[.,]\d+[eE]\+\d+", text):
             raise self.error(f"a spreadsheet has rounded the {role} to {text}. Format it as text")

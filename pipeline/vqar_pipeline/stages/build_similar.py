@@ -53,7 +53,8 @@ def build_similar(
         by_wording.setdefault(wording_key(text), []).append(row)
     copies = list(by_wording.values())
     with progress(f"Encoding {split}", len(copies), "wordings") as advance:
-        vectors = SentenceEncoder(config.encoder).encode([texts[c[0]] for c in copies], advance)
+        encoder = SentenceEncoder(config.encoder, "float32" if config.exact else "auto")
+        vectors = encoder.encode([texts[c[0]] for c in copies], advance)
 
     pairs, similarities = mine(vectors, copies, images, config)
     summary = {

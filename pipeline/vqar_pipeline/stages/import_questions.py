@@ -14,7 +14,7 @@ from vqar_pipeline.errors import VqarError, some
 from vqar_pipeline.files import file_digest
 from vqar_pipeline.images import locate_images
 from vqar_pipeline.progress import log
-from vqar_pipeline.readers.records import Record, Records
+from vqar_pipeline.readers.records import Record, Records, collector_paused
 from vqar_pipeline.readers.tables import column_key
 from vqar_pipeline.workspace import Workspace
 
@@ -50,6 +50,7 @@ class ImportConfig(Config):
         return {role: path for role, path in given.items() if path}
 
 
+@collector_paused()
 def import_questions(
     workspace: Workspace, split: str, config: ImportConfig, force: bool = False
 ) -> Stamp:

@@ -1,13 +1,15 @@
 """The training splits and their artifacts, as arrays indexed by question."""
 
-from array import array
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import fields
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import torch
 from tokenizers import Tokenizer
+from torch import Tensor
 
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.artifacts.overlap import OverlapIndex, read_overlap
@@ -17,9 +19,11 @@ from vqar_pipeline.artifacts.similar import read_similar
 from vqar_pipeline.errors import VqarError, some
 from vqar_pipeline.progress import log
 from vqar_pipeline.workspace import Workspace
-from vqar_trainer.data.inputs import Inputs, Wordings, gather_inputs
+from vqar_trainer.data.inputs import Inputs, Wordings, gather_regions
 from vqar_trainer.data.ragged import Ragged
+from vqar_trainer.data.resident import ResidentFeatures
 from vqar_trainer.data.vocabulary import Vocabulary
+from vqar_trainer.evaluation.scores import References
 
 
 class TrainingQuestions:
@@ -34,9 +38,9 @@ class TrainingQuestions:
         self.usable = np.concatenate(usable)
         self.table = pa.concat_tables(self.tables)
 
-    def answers(self) -> Iterator[list[str]]:
-        for batch in self.table.select(["answers"]).to_batches(8192):
-            yield from batch["answers"].to_pylist()
+    @cached_property
+    def references(self) -> References:
+        return References(self.table["answers"])
 
     def linked(self, read: Callable[[Workspace, str], pa.Table], id_columns: list[str]) -> pa.Table:
         """An artifact of every split, with question ids turned into rows of `table`."""
@@ -71,6 +75,7 @@ class Corpus:
     """`variants`, `neighbours` and `overlap` are filled where `needs` names their artifact."""
 
     overlap: OverlapIndex
+    resident: ResidentFeatures | None = None
 
     def __init__(
         self,
@@ -121,16 +126,11 @@ class Corpus:
                 self.overlap = OverlapIndex(*(each[questions.usable] for each in arrays))
 
     def _read_targets(self, questions: TrainingQuestions) -> None:
-        owners, answers, scores = array("q"), array("q"), array("f")
-        for row, references in enumerate(questions.answers()):
-            targets = self.vocabulary.targets(references)
-            owners.extend([row] * len(targets))
-            answers.extend(targets)
-            scores.extend(targets.values())
-        if not answers:
+        owners, answers, scores = self.vocabulary.targets(questions.references)
+        if not len(answers):
             raise VqarError("The vocabulary holds none of the training answers. Give another.")
-        self.answers = Ragged(np.array(owners), np.array(answers), self.size)
-        self._scores = Ragged(np.array(owners), np.array(scores), self.size)
+        self.answers = Ragged(owners, answers, self.size)
+        self._scores = Ragged(owners, scores.astype(np.float32), self.size)
         # -1 where the vocabulary has none of a question's answers.
         self.top_answer = self.answers.pick(np.arange(self.size), np.zeros(self.size))
 
@@ -140,4 +140,11 @@ class Corpus:
         return targets
 
     def inputs(self, questions: np.ndarray, wordings: np.ndarray) -> Inputs:
-        return gather_inputs(self.wordings, wordings, self.store, self.images[questions])
+        regions = gather_regions(self.store, self.images[questions], self.read_features)
+        return Inputs(*self.wordings.take(wordings), *regions)
+
+    def read_features(self, images: np.ndarray) -> Tensor:
+        if self.resident:
+            return self.resident(images)
+        assert self.store
+        return torch.from_numpy(self.store.read_features(images))

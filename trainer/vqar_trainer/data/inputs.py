@@ -1,6 +1,6 @@
 """What a model reads: tokenised wordings and an image's regions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,9 @@ from torch import Tensor
 
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.boxes import area
+from vqar_pipeline.device import send
+
+ReadFeatures = Callable[[np.ndarray], Tensor]
 
 
 @dataclass
@@ -20,8 +23,11 @@ class Inputs:
     boxes: Tensor  # (batch, regions, 5): corners and area, as shares of the image
     region_mask: Tensor
 
+    def sent(self, device: torch.device) -> "Inputs":
+        return Inputs(**{name: send(tensor, device) for name, tensor in vars(self).items()})
+
     def to(self, device: torch.device) -> "Inputs":
-        moved = Inputs(**{name: tensor.to(device) for name, tensor in vars(self).items()})
+        moved = self.sent(device)
         moved.features = moved.features.float()  # after the move: half as many bytes travel
         return moved
 
@@ -54,16 +60,16 @@ def gather_inputs(
     return Inputs(*wordings.take(wording_rows), *gather_regions(store, images))
 
 
-def gather_regions(store: FeatureStore | None, images: np.ndarray) -> list[Tensor]:
+def gather_regions(
+    store: FeatureStore | None, images: np.ndarray, read: ReadFeatures | None = None
+) -> list[Tensor]:
     """Features, boxes and their mask. With no store, every image is one empty region."""
     if store is None:
-        features, boxes = (np.zeros((len(images), 1, size), np.float32) for size in (1, 5))
-        mask = np.zeros((len(images), 1), bool)
-    else:
-        features = store.read_features(images)
-        boxes = relative_boxes(store.boxes[images], store.image_sizes[images])
-        mask = store.present[images]
-    return [torch.from_numpy(array) for array in (features, boxes, mask)]
+        empty = [torch.zeros(len(images), 1, size) for size in (1, 5)]
+        return [*empty, torch.zeros(len(images), 1, dtype=torch.bool)]
+    features = read(images) if read else store.read_features(images)
+    boxes = relative_boxes(store.boxes[images], store.image_sizes[images])
+    return [torch.as_tensor(array) for array in (features, boxes, store.present[images])]
 
 
 def relative_boxes(boxes: np.ndarray, image_sizes: np.ndarray) -> np.ndarray:

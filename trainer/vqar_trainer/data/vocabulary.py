@@ -1,11 +1,13 @@
 """The answers that a model chooses between."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from vqar_pipeline.answers import normalise, top_answer
+import numpy as np
+
+from vqar_pipeline.answers import normalise
 from vqar_pipeline.errors import VqarError
-from vqar_trainer.evaluation.scores import answer_scores
+from vqar_trainer.evaluation.scores import References, firsts
 
 
 class Vocabulary:
@@ -21,23 +23,29 @@ class Vocabulary:
 
     @classmethod
     def from_answers(
-        cls, references: Iterable[Sequence[str]], min_count: int | None, limit: int
+        cls, references: References, min_count: int | None, limit: int
     ) -> "Vocabulary":
         """The answers that are some questions' top answer, each as people most often spell it."""
-        tops: Counter[str | None] = Counter()
-        spellings: Counter[str] = Counter()
-        for answers in references:
-            tops[top_answer(answers)] += 1
-            spellings.update(filter(None, answers))
+        tops = Counter(references.forms[firsts(references.rows)].tolist())
         # The usual VQA v2 list asks for 9 questions, which would leave small sets a few answers.
-        min_count = min_count or min(9, 1 + tops.total() // 10_000)
-        common = [top for top, n in tops.most_common(limit) if top is not None and n >= min_count]
+        min_count = min_count or min(9, 1 + len(references.people) // 10_000)
+        common = [top for top, n in tops.most_common(limit) if n >= min_count]
         if not common:
             raise VqarError(f"No answer tops {min_count} questions. Lower `min_answer_count`.")
-        spelling = {normalise(text): text for text, _ in reversed(spellings.most_common())}
-        return cls(spelling[form] for form in common)
+        spellings = references.usual_spellings()
+        return cls(spellings[form] for form in common)
 
-    def targets(self, references: Sequence[str]) -> dict[int, float]:
-        """The VQA score that each known answer would get, best first."""
-        scores = answer_scores(references)
-        return {self._index[form]: score for form, score in scores.items() if form in self._index}
+    def targets(self, references: References) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Question, answer and VQA score of each known answer that gets one, best first."""
+        indices = np.array([self._index.get(form, -1) for form in references.form_of], np.int64)
+        answers = indices[references.forms]
+        known = answers >= 0
+        return references.rows[known], answers[known], references.scores[known]
+
+    def best(self, references: References) -> tuple[np.ndarray, np.ndarray]:
+        """Each question's best known answer and its score, or -1 and 0."""
+        rows, answers, scores = self.targets(references)
+        first = firsts(rows)
+        best, score = np.full(len(references.people), -1), np.zeros(len(references.people))
+        best[rows[first]], score[rows[first]] = answers[first], scores[first]
+        return best, score

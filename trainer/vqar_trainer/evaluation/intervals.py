@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse, special
 
 RESAMPLES = 2000
-CHUNK = 100
+CHUNK = 8  # resamples at once: few, so that their counts stay in the cache
 
 
 class Estimate(NamedTuple):
@@ -39,10 +39,11 @@ def bootstrap(columns: Iterable[np.ndarray], clusters: np.ndarray) -> Estimate:
             parts.append(sparse.csr_array(np.bincount(clusters[covered], weights, count)[None]))
     total, size = sparse.vstack(totals), sparse.vstack(sizes)
     rng, resampled = np.random.default_rng(0), []
+    times = np.empty((count, CHUNK))
     with np.errstate(invalid="ignore"):  # a resample may miss every question of a rare type
         for _ in range(RESAMPLES // CHUNK):
-            drawn = rng.integers(count, size=(CHUNK, count))
-            times = np.stack([np.bincount(row, minlength=count) for row in drawn], 1).astype(float)
+            for column in times.T:
+                column[:] = np.bincount(rng.integers(count, size=count), minlength=count)
             resampled.append((total @ times / (size @ times)).T)
         return Estimate(100 * total.sum(1) / size.sum(1), 100 * np.concatenate(resampled))
 

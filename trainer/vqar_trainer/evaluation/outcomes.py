@@ -52,9 +52,8 @@ def run_outcomes(run: Run, scorer: Scorer, processes: Processes) -> Outcomes:
     answerer = Answerer(checkpoint, scorer.questions, store, processes, f"Asking {run.name}")
     chosen = answerer.choose(np.arange(len(scorer.questions)))
     answers = answerer.words(chosen)
-    references = scorer.questions["answers"].filter(scorer.is_original).to_pylist()
-    best = [max(checkpoint.vocabulary.targets(each).values(), default=0) for each in references]
-    marks = scorer.marks(answers) | {"best_possible": spread(np.array(best), scorer.is_original)}
+    best = checkpoint.vocabulary.best(scorer.references)[1][scorer.is_original]
+    marks = scorer.marks(answers) | {"best_possible": spread(best, scorer.is_original)}
     if f"features/{scorer.split}" in inputs and freshness.store.label_names:
         marks |= VisualProbes(scorer, answerer, freshness.store).marks(chosen)
     if f"masked/{scorer.split}" in inputs:

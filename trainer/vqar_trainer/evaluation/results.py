@@ -8,7 +8,7 @@ from vqar_pipeline.artifacts.questions import read_questions
 from vqar_pipeline.artifacts.rephrasings import read_rephrasings
 from vqar_pipeline.augmented import generated_ids
 from vqar_pipeline.errors import VqarError, some
-from vqar_pipeline.readers.records import Record, Records, cleaned
+from vqar_pipeline.readers.records import Record, Records, cleaned, collector_paused
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.evaluation.scorer import Scorer
 from vqar_trainer.evaluation.scores import Scoring
@@ -26,6 +26,7 @@ def evaluate_results(
     return {"predictions": str(path)} | summarise(scorer, scorer.marks(read_answers(scorer, path)))
 
 
+@collector_paused()
 def read_answers(scorer: Scorer, path: Path) -> list[str]:
     """An export holds both kinds of rephrasing, so a file may answer the kind not scored too."""
     workspace, split = scorer.workspace, scorer.split

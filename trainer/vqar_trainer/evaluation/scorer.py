@@ -14,7 +14,7 @@ from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.augmented import augmented_questions
 from vqar_pipeline.errors import VqarError, some
 from vqar_pipeline.workspace import Workspace
-from vqar_trainer.evaluation.scores import Scoring, consensus, cs_auc, vqa_score
+from vqar_trainer.evaluation.scores import References, Scoring, consensus, cs_auc
 
 Marks = dict[str, np.ndarray]
 MAX_K = 4
@@ -46,6 +46,7 @@ class Scorer:
                 f"The split {split} has no answers to score against for questions "
                 f"{some(bare['question_id'].to_pylist())}. Import it with --annotations."
             )
+        self.references = References(table["answers"])
         self.is_original = table["rephrasing_of"].is_null().to_numpy()
         original = pc.coalesce(table["rephrasing_of"], table["question_id"])
         # A group is known by its original's row.
@@ -58,8 +59,7 @@ class Scorer:
         self.clusters = pc.index_in(clusters, clusters.unique()).to_numpy()
 
     def scores(self, answers: Sequence[str]) -> np.ndarray:
-        pairs = zip(answers, self.questions["answers"].to_pylist(), strict=True)
-        return np.array([vqa_score(*pair, self.scoring) for pair in pairs])
+        return self.references.vqa_scores(answers, self.scoring)
 
     def contradicts(self, answers: Sequence[str]) -> np.ndarray:
         """True on the original's row of each group that gets more than one answer."""

@@ -1,35 +1,78 @@
 """The formulas of the VQA score and of consensus."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import comb
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from vqar_pipeline.answers import answer_counts, normalise, tidy
+from vqar_pipeline.answers import normalise, tidy
 
 Scoring = Literal["normalised", "official"]
 
 
-def answer_scores(references: Sequence[str | None]) -> dict[str, float]:
-    """The score of each normalised answer that gets one, best first."""
-    counts = answer_counts(references)
-    return {answer: _score(count, len(references), counts[0][1]) for answer, count in counts}
+class References:
+    """People's answers to many questions. Each distinct spelling is normalised once.
+
+    `rows`, `forms` and `scores` list every answer that gets a score: by question, then best first.
+    """
+
+    def __init__(self, answers: pa.ChunkedArray) -> None:
+        self.people = pc.list_value_length(answers).to_numpy()
+        spelt = pc.list_flatten(answers).combine_chunks().dictionary_encode()
+        self._texts = spelt.dictionary.to_pylist()
+        known = spelt.is_valid().to_numpy(zero_copy_only=False)
+        self._askers = np.repeat(np.arange(len(self.people)), self.people)[known]
+        self._spellings = spelt.indices.drop_null().to_numpy()
+
+        self.form_of, given = self._coded(normalise)
+        base = max(len(self.form_of), 1)
+        keys, first, matches = np.unique(self._askers * base + given, True, return_counts=True)
+        order = np.lexsort((first, -matches, keys // base))
+        self.rows, self.forms, matches = *np.divmod(keys[order], base), matches[order]
+        top_count = matches[np.searchsorted(self.rows, self.rows)]
+        self.scores = _score(matches, self.people[self.rows], top_count)
+
+    def usual_spellings(self) -> list[str]:
+        """For each form, how people most often spell it. Of equals, the first."""
+        counts = np.bincount(self._spellings, minlength=len(self._texts))
+        rarest_first = (self._texts[n] for n in np.argsort(-counts, kind="stable")[::-1])
+        spelling = {normalise(text): text for text in rarest_first}
+        return [spelling[form] for form in self.form_of]
+
+    def _coded(self, clean: Callable[[str], str]) -> tuple[dict[str, int], np.ndarray]:
+        """A number for each cleaned text, and that of each person's answer."""
+        codes: dict[str, int] = {}
+        by_spelling = [codes.setdefault(clean(text), len(codes)) for text in self._texts]
+        return codes, np.array(by_spelling, np.int64)[self._spellings]
+
+    def vqa_scores(self, predictions: Sequence[str], scoring: Scoring = "normalised") -> np.ndarray:
+        predicted = np.array([self.form_of.get(normalise(text), -1) for text in predictions])
+        hit = self.forms == predicted[self.rows]
+        scores = np.bincount(self.rows[hit], self.scores[hit], len(self.people)).astype(float)
+        if scoring == "official":  # that script does not normalise where everybody agrees
+            codes, given = self._coded(tidy)
+            first = given[np.searchsorted(self._askers, self._askers)]
+            predicted = np.array([codes.get(tidy(text), -1) for text in predictions])
+            unanimous, exact = (
+                np.bincount(self._askers, given == other, len(self.people)) == self.people
+                for other in (first, predicted[self._askers])
+            )
+            scores = np.where(unanimous, exact, scores)
+        return scores
 
 
-def vqa_score(
-    prediction: str, references: Sequence[str | None], scoring: Scoring = "normalised"
-) -> float:
-    if scoring == "official" and len(spellings := {a and tidy(a) for a in references}) == 1:
-        return float(tidy(prediction) in spellings)  # the official script does not normalise these
-    return answer_scores(references).get(normalise(prediction), 0.0)
+def firsts(rows: np.ndarray) -> np.ndarray:
+    """Where each run of equal rows starts."""
+    return np.flatnonzero(np.diff(rows, prepend=-1))
 
 
-def _score(matches: int, people: int, top_count: int) -> float:
-    if people < 4:
-        return matches / top_count
+def _score(matches: Any, people: Any, top_count: Any) -> np.ndarray:
     # The mean over leaving each person out: someone who agrees, or someone who does not.
-    return (matches * min(matches - 1, 3) + (people - matches) * min(matches, 3)) / (3 * people)
+    total = matches * np.minimum(matches - 1, 3) + (people - matches) * np.minimum(matches, 3)
+    return np.where(people < 4, matches / top_count, total / (3 * people))
 
 
 def consensus(correct: np.ndarray, sizes: np.ndarray, k: int) -> np.ndarray:

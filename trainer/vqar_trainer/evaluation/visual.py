@@ -78,9 +78,7 @@ class VisualProbes:
         inputs.region_mask &= torch.from_numpy(~self.related[rows])
 
     def _false_sensitivity(self, chosen: np.ndarray, right: np.ndarray) -> np.ndarray:
-        vocabulary = self.answerer.checkpoint.vocabulary
-        references = self.scorer.questions["answers"].to_pylist()
-        best = np.array([next(iter(vocabulary.targets(each)), -1) for each in references])
+        best, _ = self.answerer.checkpoint.vocabulary.best(self.scorer.references)
         cues = influential_regions(self.index, SelfCriticalSettings())
         covered = self.scorer.is_original & cues.any(axis=1) & (best >= 0)
 

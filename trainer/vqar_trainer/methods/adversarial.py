@@ -40,7 +40,7 @@ class Generator(nn.Module):
         """A perturbation of at most `rho` times each question's norm, zero on padding."""
         read = [noise] if self.kind == "unconditioned" else [noise, latents]
         if self.kind == "group":
-            moments = group_moments(masked_mean(latents, mask), groups)
+            moments = group_moments(masked_mean(latents, mask), groups, len(groups))
             read += [moment[groups, None].expand_as(latents) for moment in moments]
         raw = self.output(self.lstm(torch.cat(read, -1))[0]) * mask[..., None]
         return raw * (self.rho * norms(latents) / norms(raw)).clamp(max=1)
@@ -48,6 +48,7 @@ class Generator(nn.Module):
 
 class Adversarial(Method):
     Settings: ClassVar[type[MethodSettings]] = AdversarialSettings
+    compilable = True
 
     def __init__(
         self, name: str, settings: AdversarialSettings, model: VqaModel, corpus: Corpus
@@ -81,25 +82,31 @@ class Adversarial(Method):
         clean = masked_mean(step.question.detach().float(), step.token_mask)
         perturbed = clean + masked_mean(eps, step.token_mask)
         floor = self.settings.variance_floor * step.gather(clean).var(0, correction=0) + 1e-8
-        per_group = variation_kl(clean, perturbed, step.tensor(rows.groups), floor)
         varied = rows.varies(rows.wordings)
+        per_group = variation_kl(clean, perturbed, step.tensor(rows.groups), floor, len(varied))
         step.measure(f"touched/{self.name}/kl_lv", varied[rows.groups])
         total = (per_group * step.tensor(varied)).sum() / len(step.whole.group_sizes)
         return {"kl_lv": self.settings.variation_weight * total}
 
 
-def group_moments(values: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
-    """Each group's mean and variance. `groups` counts from 0."""
-    members = nn.functional.one_hot(groups).T.to(values.dtype)
-    weights = members / members.sum(1, keepdim=True)
+def group_moments(values: Tensor, groups: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Each group's mean and variance. `groups` counts from 0, and stays under `count`."""
+    members = (groups == torch.arange(count, device=groups.device)[:, None]).to(values.dtype)
+    weights = members / members.sum(1, keepdim=True).clamp(min=1)
     mean = weights @ values
     return mean, weights @ (values - mean[groups]).square()
 
 
-def variation_kl(clean: Tensor, perturbed: Tensor, groups: Tensor, floor: Tensor) -> Tensor:
-    """KL_lv for each group: from the Gaussian of both sets of members to that of the clean ones."""
-    mean, variance = group_moments(torch.cat([clean, perturbed]), groups.repeat(2))
-    clean_mean, clean_variance = group_moments(clean, groups)
+def variation_kl(
+    clean: Tensor, perturbed: Tensor, groups: Tensor, floor: Tensor, count: int | None = None
+) -> Tensor:
+    """KL_lv for each group: from the Gaussian of both sets of members to that of the clean ones.
+
+    Without their `count`, the host must wait for a GPU to count them.
+    """
+    count = count or int(groups.max()) + 1
+    mean, variance = group_moments(torch.cat([clean, perturbed]), groups.repeat(2), count)
+    clean_mean, clean_variance = group_moments(clean, groups, count)
     variance, clean_variance = variance.clamp(min=floor), clean_variance.clamp(min=floor)
     ratio = variance / clean_variance
     return 0.5 * (ratio - ratio.log() - 1 + (mean - clean_mean).square() / clean_variance).mean(-1)

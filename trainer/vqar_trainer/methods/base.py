@@ -24,6 +24,8 @@ class Method(nn.Module):
     Settings: ClassVar[type[MethodSettings]] = MethodSettings
     # For the method's own parameters. None is the run's rate.
     learning_rate: float | None = None
+    # Whether it leaves all differentiating to the step, which compiled layers need.
+    compilable: ClassVar[bool] = False
 
     def __init__(self, name: str, settings: Any, model: VqaModel, corpus: Corpus) -> None:
         super().__init__()

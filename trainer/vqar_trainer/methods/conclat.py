@@ -24,6 +24,7 @@ class ConclatSettings(MethodSettings):
 
 class Conclat(Method):
     Settings: ClassVar[type[MethodSettings]] = ConclatSettings
+    compilable = True
 
     @classmethod
     def batches(cls, settings: Any) -> set[str]:

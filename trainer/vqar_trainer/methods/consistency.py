@@ -17,6 +17,7 @@ class ConsistencySettings(MethodSettings):
 
 class Consistency(Method):
     Settings: ClassVar[type[MethodSettings]] = ConsistencySettings
+    compilable = True
 
     @classmethod
     def batches(cls, settings: Any) -> set[str]:

@@ -18,6 +18,7 @@ class MixupSettings(MethodSettings):
 
 class Mixup(Method):
     Settings: ClassVar[type[MethodSettings]] = MixupSettings
+    compilable = True
 
     @classmethod
     def batches(cls, settings: Any) -> set[str]:

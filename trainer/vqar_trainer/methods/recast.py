@@ -18,6 +18,7 @@ class RecastSettings(MethodSettings):
 
 class Recast(Method):
     Settings: ClassVar[type[MethodSettings]] = RecastSettings
+    compilable = True
 
     def edit_features(self, step: Step) -> None:
         assert self.corpus.tokenizer

@@ -3,11 +3,11 @@
 from typing import ClassVar, Literal
 
 import numpy as np
-import torch
 from pydantic import Field
 from torch import Tensor
 
 from vqar_pipeline.artifacts.overlap import DEFAULT_MAX_OVERLAP
+from vqar_pipeline.device import send
 from vqar_trainer.data.corpus import Corpus
 from vqar_trainer.data.draws import Draws
 from vqar_trainer.methods.base import Method, MethodSettings
@@ -24,6 +24,7 @@ class ReplacementSettings(MethodSettings):
 
 class Replacement(Method):
     Settings: ClassVar[type[MethodSettings]] = ReplacementSettings
+    compilable = True
 
     @classmethod
     def needs(cls, settings: ReplacementSettings) -> set[str]:
@@ -76,6 +77,8 @@ class Replacer:
         rows, regions = replaced.nonzero()
         turn = (replaced.cumsum(axis=1) - 1)[rows, regions] % offered.sum(axis=1)[rows]
         images, image_of_row = np.unique(donor_images[rows], return_inverse=True)
-        given = self.store.read_features(images)[image_of_row, deck[rows, turn]]
-        features[rows, regions] = torch.from_numpy(given).to(features)
+        given = self.corpus.read_features(images)
+        places = (image_of_row, deck[rows, turn])
+        given = send(given[tuple(send(each, given.device) for each in places)], features.device)
+        features[send(rows, given.device), send(regions, given.device)] = given.to(features.dtype)
         return replaced

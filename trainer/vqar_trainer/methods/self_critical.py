@@ -19,9 +19,9 @@ from vqar_pipeline.config import NameOrFolder
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.encoder import DEFAULT_ENCODER, SentenceEncoder
 from vqar_trainer.data.corpus import Corpus
-from vqar_trainer.data.inputs import Inputs
 from vqar_trainer.methods.base import Method, MethodSettings
 from vqar_trainer.models import VqaModel
+from vqar_trainer.models.base import RegionsByShift
 from vqar_trainer.step import Step
 
 
@@ -67,13 +67,17 @@ class SelfCritical(Method):
         criticising = step.number >= self.settings.critic_from * step.total_steps
         influence = critic = size = step.logits.new_zeros(0)
         if cued.any():
+            rows = step.tensor(cued.nonzero()[0])
+            inputs = step.inputs
+            regions = (each[rows] for each in (inputs.features, inputs.boxes, inputs.region_mask))
+            by_shift = step.model.regions_by_shift(*regions)
             # A pass of its own: fused attention has no second derivative, bfloat16 is too coarse
             # for differences of gradients, and mixup would tie a row's answers to other images.
             with (
                 torch.autocast(step.targets.device.type, enabled=False),
                 sdpa_kernel(SDPBackend.MATH),
             ):
-                influence, critic, size = self._terms(step, cued, cues, criticising)
+                influence, critic, size = self._terms(step, by_shift, cues, criticising)
         step.measure(f"{self.name}/sensitivity", size)
         losses = {"influence": self.settings.influence_weight * step.mean(influence)}
         if criticising:
@@ -90,18 +94,17 @@ class SelfCritical(Method):
         return keys.argsort(axis=1).argsort(axis=1) < cues.sum(axis=1, keepdims=True)
 
     def _terms(
-        self, step: Step, cued: np.ndarray, cues: np.ndarray, criticising: bool
+        self, step: Step, by_shift: RegionsByShift, cues: np.ndarray, criticising: bool
     ) -> tuple[Tensor, Tensor, Tensor]:
+        cued = np.flatnonzero(cues.any(axis=1))
         rows, questions = step.tensor(cued), step.rows.questions[cued]
-        inputs = Inputs(*(tensor[rows] for tensor in vars(step.inputs).values()))
-        shift = torch.zeros_like(inputs.features[..., 0], requires_grad=True)
-        regions = step.model.encode_regions(
-            inputs.features + shift[..., None], inputs.boxes, inputs.region_mask
-        )
-        logits = step.model.fuse(step.question[rows].float(), step.token_mask[rows], *regions)[0]
+        present = step.inputs.region_mask[rows]
+        shift = torch.zeros_like(present, dtype=step.inputs.features.dtype, requires_grad=True)
+        question = (step.question[rows].float(), step.token_mask[rows])
+        logits = step.model.fuse(*question, *by_shift(shift))[0]
         right = step.tensor(self.corpus.top_answer[questions])
         influence, best, sensitivity = influence_loss(
-            logits, shift, right, step.tensor(cues[cued]), inputs.region_mask
+            logits, shift, right, step.tensor(cues[cued]), present
         )
         critic = influence.new_zeros(0)
         if criticising:
@@ -112,7 +115,7 @@ class SelfCritical(Method):
             critic = critic_loss(
                 logits, shift, right, best, distances * rivals, self.settings.hinge
             )
-        return influence, critic, sensitivity.abs().sum(1) / inputs.region_mask.sum(1)
+        return influence, critic, sensitivity.abs().sum(1) / present.sum(1)
 
 
 def influential_regions(index: OverlapIndex, settings: SelfCriticalSettings) -> np.ndarray:

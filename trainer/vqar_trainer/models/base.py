@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 from pydantic import Field
@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from vqar_pipeline.config import Config, NameOrFolder
 from vqar_trainer.data.inputs import Inputs
+
+RegionsByShift = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
 class ModelSettings(Config):
@@ -47,6 +49,10 @@ class VqaModel(nn.Module, ABC):
         """Those that learn at `pretrained_rate` times the learning rate."""
         return []
 
+    def repeated_layers(self) -> Iterable[nn.Module]:
+        """Those that are worth compiling."""
+        return []
+
     @abstractmethod
     def embed_words(self, tokens: Tensor) -> Tensor:
         """(batch, tokens) to (batch, tokens, width)."""
@@ -66,6 +72,13 @@ class VqaModel(nn.Module, ABC):
         self, question: Tensor, token_mask: Tensor, regions: Tensor, region_mask: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The answer logits and the joint vector."""
+
+    def regions_by_shift(self, features: Tensor, boxes: Tensor, mask: Tensor) -> RegionsByShift:
+        """`encode_regions` as a function of (batch, regions) numbers added to all channels.
+
+        A model that starts with a projection can shift after it, and keep it out of derivatives.
+        """
+        return lambda shift: self.encode_regions(features + shift[..., None], boxes, mask)
 
     def forward(self, inputs: Inputs) -> Tensor:
         question = self.encode_question(self.embed_words(inputs.tokens), inputs.token_mask)

@@ -9,8 +9,15 @@ from torch import Tensor, nn
 
 from vqar_pipeline.config import NameOrFolder
 from vqar_pipeline.errors import VqarError
-from vqar_trainer.models.base import ModelSettings, Sizes, VqaModel, answer_layer, masked_mean
-from vqar_trainer.models.layers import BERT_EPSILON, Dropout, TransformerLayer
+from vqar_trainer.models.base import (
+    ModelSettings,
+    RegionsByShift,
+    Sizes,
+    VqaModel,
+    answer_layer,
+    masked_mean,
+)
+from vqar_trainer.models.layers import BERT_EPSILON, Dropout, Packing, TransformerLayer
 
 
 class MmtSettings(ModelSettings):
@@ -63,10 +70,11 @@ class TextEncoder(nn.Module):
             ours.load_bert(theirs)
 
     def forward(self, words: Tensor, mask: Tensor) -> Tensor:
-        states = self.dropout(self.norm(words + self.positions[: words.shape[1]]))
+        packing = Packing.of(mask)
+        rows = self.dropout(self.norm(packing.pack(words + self.positions[: words.shape[1]])))
         for layer in self.layers:
-            states = layer(states, mask)
-        return states
+            rows = layer(rows, packing)
+        return packing.unpack(rows)
 
 
 class Mmt(VqaModel):
@@ -84,7 +92,9 @@ class Mmt(VqaModel):
                 nn.Linear(sizes.text_width, width), nn.LayerNorm(width)
             )
         # Projected before the norm, which would otherwise zero the self-critical sensitivities.
-        self.appearance = nn.Sequential(nn.Linear(sizes.feature_size, width), nn.LayerNorm(width))
+        self.appearance: Any = nn.Sequential(
+            nn.Linear(sizes.feature_size, width), nn.LayerNorm(width)
+        )
         self.location = nn.Sequential(nn.Linear(5, width), nn.LayerNorm(width))
         self.dropout = Dropout(settings.dropout)
         dropouts = (settings.dropout, settings.attention_dropout)
@@ -107,6 +117,9 @@ class Mmt(VqaModel):
     def pretrained_parameters(self) -> Iterable[nn.Parameter]:
         return self.text.parameters()
 
+    def repeated_layers(self) -> Iterable[nn.Module]:
+        return [*self.text.layers, *self.joint_layers]
+
     def embed_words(self, tokens: Tensor) -> Tensor:
         return self.text.words(tokens)
 
@@ -116,24 +129,40 @@ class Mmt(VqaModel):
     def encode_regions(
         self, features: Tensor, boxes: Tensor, mask: Tensor
     ) -> tuple[Tensor, Tensor]:
-        features, boxes, mask = (each[:, : self.max_regions] for each in (features, boxes, mask))
+        return self._placed(self.appearance[0](features[:, : self.max_regions]), boxes, mask)
+
+    def regions_by_shift(self, features: Tensor, boxes: Tensor, mask: Tensor) -> RegionsByShift:
+        projected = self.appearance[0](features[:, : self.max_regions]).float()
+        slope = self.appearance[0].weight.sum(1)
+        return lambda shift: self._placed(
+            projected + shift[:, : self.max_regions, None] * slope, boxes, mask
+        )
+
+    def _placed(self, projected: Tensor, boxes: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        boxes, mask = boxes[:, : self.max_regions], mask[:, : self.max_regions]
         # The first region is the whole image: the mean of the others, as they are after any edit.
-        features = torch.cat([masked_mean(features, mask)[:, None], features], 1)
-        whole = boxes.new_tensor([0, 0, 1, 1, 1]).expand(len(boxes), 1, 5)
-        regions = self.appearance(features) + self.location(torch.cat([whole, boxes], 1))
+        # The projection is linear, so the mean is taken after it, where there is less to add up.
+        bias = self.appearance[0].bias.to(projected.dtype)
+        mean = torch.where(mask.any(1, keepdim=True), masked_mean(projected, mask), bias)
+        whole = boxes.new_ones(len(boxes), 1, 5)
+        whole[..., :2] = 0
+        regions = self.appearance[1](torch.cat([mean[:, None], projected], 1))
+        regions = regions + self.location(torch.cat([whole, boxes], 1))
         return self.dropout(regions), torch.cat([mask.new_ones(len(mask), 1), mask], 1)
 
     def fuse(
         self, question: Tensor, token_mask: Tensor, regions: Tensor, region_mask: Tensor
     ) -> tuple[Tensor, Tensor]:
         states = torch.cat([self.text_to_joint(question), regions], 1)
-        mask = torch.cat([token_mask, region_mask], 1)
+        packing = Packing.of(torch.cat([token_mask, region_mask], 1))
+        rows = packing.pack(states)
         *layers, last = self.joint_layers
         for layer in layers:
-            states = layer(states, mask)
+            rows = layer(rows, packing)
         # Only the first text token and the first image token are read.
+        states = packing.unpack(rows)
         firsts = torch.stack([states[:, 0], states[:, question.shape[1]]], 1)
-        text, image = last(states, mask, firsts).unbind(1)
+        text, image = last(rows, packing, firsts).unbind(1)
         joint = self.text_pooler(text) * self.image_pooler(image)
         return self.classifier(self.dropout(joint)), joint
 

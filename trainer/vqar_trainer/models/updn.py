@@ -3,10 +3,11 @@
 from typing import Any, ClassVar
 
 import torch
+import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from vqar_trainer.models.base import ModelSettings, Sizes, VqaModel, answer_layer
+from vqar_trainer.models.base import ModelSettings, RegionsByShift, Sizes, VqaModel, answer_layer
 from vqar_trainer.models.layers import Dropout
 
 
@@ -32,7 +33,7 @@ class UpDn(VqaModel):
         # BERT's table is scaled to be read through a norm.
         self.word_norm = nn.LayerNorm(sizes.text_width)
         self.gru = nn.GRU(sizes.text_width, width, batch_first=True)
-        self.appearance = dense(sizes.feature_size + 5)
+        self.appearance: Any = dense(sizes.feature_size + 5)
         self.attend_regions, self.attend_question = dense(width), dense(width)
         self.attention = nn.Linear(width, 1)
         self.question_out, self.image_out = dense(width), dense(width)
@@ -53,7 +54,18 @@ class UpDn(VqaModel):
     def encode_regions(
         self, features: Tensor, boxes: Tensor, mask: Tensor
     ) -> tuple[Tensor, Tensor]:
-        return self.appearance(torch.cat([features, boxes], -1)) * mask[..., None], mask
+        return self._project(features, boxes).relu() * mask[..., None], mask
+
+    def regions_by_shift(self, features: Tensor, boxes: Tensor, mask: Tensor) -> RegionsByShift:
+        projected = self._project(features, boxes).float()
+        slope = self.appearance[0].weight[:, :-5].sum(1)
+        return lambda shift: ((projected + shift[..., None] * slope).relu() * mask[..., None], mask)
+
+    def _project(self, features: Tensor, boxes: Tensor) -> Tensor:
+        """One layer over both, in two products: joining them would copy the features."""
+        layer = self.appearance[0]
+        of_features, of_boxes = layer.weight.split([features.shape[-1], 5], 1)
+        return F.linear(features, of_features) + F.linear(boxes, of_boxes, layer.bias)
 
     def fuse(
         self, question: Tensor, token_mask: Tensor, regions: Tensor, region_mask: Tensor
