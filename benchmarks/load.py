@@ -45,7 +45,12 @@ class Ours(Loader):
     def __init__(self, folder: Path, images: int) -> None:
         reuse_freed_memory()  # as the trainer and `Batches` do
         self.store = FeatureStore(folder)
+        self.checksums = self.store.unchecked.copy()
         super().__init__(images)
+
+    def turn(self, number: int) -> int:
+        self.store.unchecked[:] = self.checksums  # as in a new run, whose first epoch checks them
+        return super().turn(number)
 
     def read(self, images: np.ndarray) -> Tensor:
         return send(gather_regions(self.store, images)[0], best_device()).float()

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from benchmarks.harness import Case, Check
 from benchmarks.material import Material
 from benchmarks.workspaces import with_questions
@@ -16,6 +18,7 @@ from vqar_pipeline.workspace import Workspace
 from vqar_trainer.evaluation.results import read_answers
 from vqar_trainer.evaluation.scorer import Scorer, means
 
+PEOPLE = 10
 MARKS = ';/[]"{}()=+\\_-><@`,?!'
 
 
@@ -73,8 +76,12 @@ class QuestionByQuestion:
 
 
 def score_cases(material: Material) -> Iterator[Case]:
-    workspace = with_questions(material.scratch / "score", material.answered)
     rows, draw = material.answered.to_pylist(), random.Random(0)
+    # The official rule needs ten people, so a question with one answer borrows nine of another's.
+    tens = [row["answers"] for row in rows if len(row["answers"]) == PEOPLE]
+    for row in rows:
+        row["answers"] += draw.choice(tens)[len(row["answers"]) :]
+    workspace = with_questions(material.scratch / "score", pa.Table.from_pylist(rows))
     results, annotations = (workspace.root / f"{name}.json" for name in ("results", "annotations"))
     answers = [draw.choice(draw.choice([row["answers"], material.answers])) for row in rows]
     given = [

@@ -11,11 +11,12 @@ from benchmarks.material import Material
 from vqar_pipeline.artifacts import features
 from vqar_pipeline.artifacts.questions import read_questions
 from vqar_pipeline.artifacts.rephrasings import write_rephrasings
+from vqar_pipeline.artifacts.sources import Source
 from vqar_pipeline.artifacts.stamp import Stamp
 from vqar_pipeline.extraction import SHARD_SIZE
-from vqar_pipeline.files import write_json
 from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
 from vqar_pipeline.workspace import Workspace
+from vqar_pipeline.writing import write_json
 
 FEATURE_SIZE = 2048
 IMAGE_SIZE = (640, 480)
@@ -38,15 +39,16 @@ def add_features(workspace: Workspace, images: int, regions: int, labels: list[s
         summary={"feature_size": FEATURE_SIZE, "label_names": labels},
     )
 
-    def write(numbers: Sequence[int], path: Path, advance: Callable[[int], None]) -> None:
+    def write(_: None, numbers: Sequence[int], path: Path, advance: Callable[[int], None]) -> None:
         found = (random_regions(number, regions, len(labels)) for number in numbers)
-        blank = features.Source.of(None)
+        blank = Source.of(None)
         made = [features.Extracted(str(n), blank, r) for n, r in zip(numbers, found, strict=True)]
         features.write_shard(path, made, stamp)
         advance(len(numbers))
 
     folder = features.feature_folder(workspace.features)
-    with folder.writing(stamp, start_over=True):
+    with folder.claimed():
+        folder.begin(stamp, start_over=True)
         folder.run(range(images), write, shard_size=SHARD_SIZE, title="Generating", unit="images")
 
 

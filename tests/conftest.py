@@ -8,6 +8,10 @@ from tests import toy
 from vqar_pipeline.workspace import Workspace
 
 
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=2, help="SIGKILLs for each stage and the trainer")
+
+
 def pytest_collection_modifyitems(items):
     if not torch.cuda.is_available():
         for item in items:

@@ -5,15 +5,19 @@ colour. The first background region lies on top of the first object; the others 
 """
 
 import json
+import os
 
+import h5py
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import torch
 from transformers import BertConfig, BertModel, BertTokenizer
 
 from vqar_pipeline.artifacts import features, translations
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.questions import read_originals
+from vqar_pipeline.artifacts.sources import Source
 from vqar_pipeline.artifacts.stamp import Stamp
 from vqar_pipeline.config import merged
 from vqar_pipeline.language.words import tokens
@@ -107,14 +111,15 @@ def add_features(workspace, regions_by_image, detector="toy", labels=LABELS):
         summary={"feature_size": FEATURE_SIZE, "label_names": labels},
     )
     images = [
-        features.Extracted(str(key), features.Source.of(None), found, "" if found else "unreadable")
+        features.Extracted(str(key), Source.of(None), found, "" if found else "unreadable")
         for key, found in regions_by_image.items()
     ]
     folder = features.feature_folder(workspace.features)
-    with folder.writing(stamp, start_over=False):
+    with folder.claimed():
+        folder.begin(stamp, start_over=False)
         folder.run(
             images,
-            lambda some, path, advance: features.write_shard(path, some, stamp),
+            lambda _, some, path, advance: features.write_shard(path, some, stamp),
             shard_size=50,
             title="Toy features",
             unit="images",
@@ -126,7 +131,8 @@ def add_translations(workspace, split, candidates_of):
     inputs = Freshness(workspace).require([f"questions/{split}"])
     stamp = Stamp(inputs=inputs, summary={"models": ["google-t5/t5-small"]})
     wordings = read_originals(workspace, split)["question"].unique().to_pylist()
-    with folder.writing(stamp, start_over=True):
+    with folder.claimed():
+        folder.begin(stamp, start_over=True)
         round_trips = [(text, candidates_of(text)) for text in wordings]
         translations.write_shard(folder.path / "000000.parquet", "toy", round_trips, stamp)
         folder.write_manifest(stamp.with_(fingerprint=translations.shards_fingerprint(folder)))
@@ -195,6 +201,33 @@ def updater(workspace, recipe, settings):
 
 def references(answers):
     return References(pa.chunked_array([answers], pa.list_(pa.string())))
+
+
+class MakesAFolder:
+    """Shows whether a pickle of it has been run."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)
+
+
+def contents(workspace):
+    """Every result, without what may differ between two runs: paths, times and curves' files."""
+    found = {}
+    for path in sorted(workspace.root.rglob("*")):
+        name = path.relative_to(workspace.root).as_posix()
+        if path.suffix == ".parquet":
+            found[name] = pq.read_table(path).to_pylist()
+        elif path.suffix == ".h5":
+            with h5py.File(path) as file:
+                found[name] = {k: v[()].tolist() for k, v in file.items() if k != "source"}
+        elif path.name in ("run.json", "_manifest.json"):
+            found[name] = json.loads(path.read_text())["fingerprint"]
+        elif path.is_file() and path.suffix != ".lock" != path.name and "tensorboard" not in name:
+            found[name] = path.read_bytes()
+    return found
 
 
 def snapshot(folder):

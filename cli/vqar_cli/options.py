@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from typer import Option
 
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.workers import Executor
+from vqar_pipeline.workspace import Workspace
 
 if TYPE_CHECKING:
     from vqar_pipeline.artifacts.stamp import Stamp
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
 
 C = TypeVar("C", bound="Config")
 
-DEFAULT_WORKSPACE = Path("workspace")
+DEFAULT_WORKSPACE = Workspace.DEFAULT
 WorkspacePath = Annotated[
     Path, Option("--workspace", "-w", envvar="VQAR_WORKSPACE", help="The folder of artifacts.")
 ]
@@ -24,6 +26,10 @@ Features = Annotated[
 Split = Annotated[str, Option("--split", help="The split's name.")]
 Force = Annotated[bool, Option("--force", help="Replace what was made with other settings.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Where = Annotated[
+    Executor,
+    Option("--executor", help="Compute in this process, on each GPU here, or on a Ray cluster."),
+]
 Seed = Annotated[int | None, Option(help="Fixes the random draw.")]
 Encoder = Annotated[str | None, Option(help="The Sentence-BERT model, by name or folder.")]
 Guard = Annotated[

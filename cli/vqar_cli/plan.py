@@ -25,6 +25,7 @@ from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
 from vqar_pipeline.stages.index_overlap import OverlapConfig, index_overlap
 from vqar_pipeline.stages.mask_objects import mask_objects
 from vqar_pipeline.stages.split import SplitConfig, carve
+from vqar_pipeline.workers import Executor
 from vqar_pipeline.workspace import Workspace, checked_name
 from vqar_trainer.recipes import default_run_name
 
@@ -100,13 +101,15 @@ def parse_plan(values: Any, where: str, folder: Path, data: Path | None = None) 
     return plan.model_copy(update=changes)
 
 
-def run_plan(workspace: Workspace, plan: Plan, force: bool = False) -> dict[str, Any]:
+def run_plan(
+    workspace: Workspace, plan: Plan, force: bool = False, executor: Executor = "local"
+) -> dict[str, Any]:
     from vqar_trainer.evaluation.evaluate import evaluate_run
     from vqar_trainer.report.report import write_report
 
     _check(workspace, plan)
     stages = []
-    for title, stage in _stages(workspace, plan):
+    for title, stage in _stages(workspace, plan, executor):
         started = time.monotonic()
         result = stage(force=force)
         summary = result.summary if isinstance(result, Stamp) else result
@@ -121,7 +124,9 @@ def run_plan(workspace: Workspace, plan: Plan, force: bool = False) -> dict[str,
     return {"stages": stages, "scores": scores, "reports": pages}
 
 
-def _stages(workspace: Workspace, plan: Plan) -> Iterator[tuple[str, Callable[..., Any]]]:
+def _stages(
+    workspace: Workspace, plan: Plan, executor: Executor
+) -> Iterator[tuple[str, Callable[..., Any]]]:
     for split, source in plan.splits.items():
         yield f"import-questions {split}", partial(import_questions, workspace, split, source)
     for carving in plan.carve:
@@ -129,9 +134,12 @@ def _stages(workspace: Workspace, plan: Plan) -> Iterator[tuple[str, Callable[..
     for dump in plan.import_features:
         yield "import-features", partial(import_features, workspace, dump)
     if plan.features:
-        yield "extract-features", partial(extract_features, workspace, plan.features)
+        yield (
+            "extract-features",
+            partial(extract_features, workspace, plan.features, executor=executor),
+        )
     per_split: dict[str, tuple[Callable[..., Any], Config | None]] = {
-        "back-translate": (back_translate, plan.translate),
+        "back-translate": (partial(back_translate, executor=executor), plan.translate),
         "build-batches rephrase": (build_rephrase, plan.rephrase),
         "build-batches similar": (build_similar, plan.similar),
         "index-overlap": (index_overlap, plan.overlap),

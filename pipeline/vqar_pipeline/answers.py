@@ -41,8 +41,8 @@ def normalise(answer: str) -> str:
         has_thousands = THOUSANDS.search(text)
         joining = {m for m in marks if has_thousands or f"{m} " in text or f" {m}" in text}
         text = text.translate({ord(mark): "" if mark in joining else " " for mark in marks})
-    words = FULL_STOP.sub("", text).lower().split()
-    return " ".join(SPELLINGS.get(word, word) for word in words if word not in ARTICLES)
+    words = (FULL_STOP.sub("", text) if "." in text else text).lower().split()
+    return " ".join([SPELLINGS.get(word, word) for word in words if word not in ARTICLES])
 
 
 def top_answer(answers: Iterable[str | None]) -> str | None:

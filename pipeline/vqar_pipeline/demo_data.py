@@ -16,8 +16,8 @@ from typing import Any
 from PIL import Image, ImageOps
 from skimage import data
 
-from vqar_pipeline.files import atomic, write_text
 from vqar_pipeline.progress import progress
+from vqar_pipeline.writing import atomic, write_text
 
 SIZE = 320
 CELLS = [(0, 0), (1, 0), (0, 1), (1, 1)]

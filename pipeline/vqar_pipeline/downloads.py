@@ -10,11 +10,12 @@ from zipfile import BadZipFile, ZipFile
 from zlib import error as ZlibError
 
 from vqar_pipeline.errors import VqarError, first_line
+from vqar_pipeline.limits import GB, check_unpacked
 from vqar_pipeline.progress import progress
+from vqar_pipeline.writing import room_for
 
 MEGABYTE = 2**20
 TIMEOUT_SECONDS = 60
-MAX_UNPACKED_BYTES = 100 * 2**30
 
 
 def fetch(url: str, path: Path) -> None:
@@ -31,6 +32,7 @@ def fetch(url: str, path: Path) -> None:
             total = start + int(length or 0)
             path.parent.mkdir(parents=True, exist_ok=True)
             with (
+                room_for(path),
                 partial.open("ab") as file,
                 progress(path.name, total // MEGABYTE, "MB", start // MEGABYTE) as advance,
             ):
@@ -59,16 +61,16 @@ def unpack(archive: Path, folder: Path) -> None:
     """`folder` appears only when it is whole."""
     partial = folder.with_name(f".{folder.name}.unpacking")
     try:
-        with ZipFile(archive) as file:
+        with room_for(folder), ZipFile(archive) as file:
             members = file.infolist()
             for member in members:
                 name = PureWindowsPath(member.filename)  # which splits at either kind of slash
                 if name.anchor or ".." in name.parts or stat.S_ISLNK(member.external_attr >> 16):
                     raise VqarError(f"{archive} holds {member.filename!r}, which leads outside it.")
-            size, room = sum(m.file_size for m in members), shutil.disk_usage(archive).free
-            if size > min(MAX_UNPACKED_BYTES, room):
-                limit = "this disk has free" if room < MAX_UNPACKED_BYTES else "is allowed"
-                raise VqarError(f"{archive} unpacks to {size / 2**30:,.1f} GB, more than {limit}.")
+            size = sum(member.file_size for member in members)
+            check_unpacked(archive, "archive", [size])
+            if size > shutil.disk_usage(archive).free:
+                raise VqarError(f"{archive} unpacks to {size / GB:,.1f} GB, more than is free.")
             with progress(f"Unpacking {archive.name}", len(members), "files") as advance:
                 for member in members:
                     file.extract(member, partial)

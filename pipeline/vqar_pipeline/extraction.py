@@ -6,16 +6,18 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from PIL import Image
 
-from vqar_pipeline.artifacts.features import Extracted, Source, write_shard
+from vqar_pipeline.artifacts.features import Extracted, write_shard
+from vqar_pipeline.artifacts.sources import Source
 from vqar_pipeline.artifacts.stamp import Stamp
 from vqar_pipeline.detectors import Detector, Picture
-from vqar_pipeline.errors import first_line
+from vqar_pipeline.errors import VqarError, first_line
 from vqar_pipeline.images import UNREADABLE, open_image
 from vqar_pipeline.shards import ShardFolder
+from vqar_pipeline.workers import Advance, Executor, hire
 
 SHARD_SIZE = 256
 # The images that one worker holds while others of their shape turn up, and the pixels run at once.
@@ -33,21 +35,26 @@ class Job(NamedTuple):
 
 
 def extract(
-    folder: ShardFolder, stamp: Stamp, detector: Detector, jobs: Sequence[Job], start_over: bool
+    folder: ShardFolder,
+    stamp: Stamp,
+    load: Callable[[], Detector],
+    jobs: Sequence[Job],
+    start_over: bool,
+    executor: Executor = "local",
 ) -> None:
-    summary = {"feature_size": detector.feature_size, "label_names": detector.label_names}
-    stamp = stamp.with_(summary=summary)
-    with folder.writing(stamp, start_over):
-        work = partial(_extract_shard, detector, stamp)
-        folder.run(jobs, work, shard_size=SHARD_SIZE, title="Extracting", unit="images")
+    with folder.claimed(), hire(executor, load) as workers:
+        stamp = stamp.with_(summary=workers.ask(_describe))
+        folder.begin(stamp, start_over)
+        work = partial(_extract_shard, stamp)
+        folder.run(jobs, work, workers, shard_size=SHARD_SIZE, title="Extracting", unit="images")
+
+
+def _describe(detector: Detector) -> dict[str, Any]:
+    return {"feature_size": detector.feature_size, "label_names": detector.label_names}
 
 
 def _extract_shard(
-    detector: Detector,
-    stamp: Stamp,
-    jobs: Sequence[Job],
-    path: Path,
-    advance: Callable[[int], None],
+    stamp: Stamp, detector: Detector, jobs: Sequence[Job], path: Path, advance: Advance
 ) -> None:
     from vqar_pipeline.device import MAX_WORKERS, reuse_freed_memory, side_by_side
 
@@ -66,6 +73,11 @@ def _extract_window(detector: Detector, jobs: Sequence[Job]) -> list[Extracted]:
 
     done, by_shape = {}, defaultdict(list)
     for key, image_id, path, edit in jobs:
+        if path and not (path.exists() or path.is_symlink()):  # not the image's fault
+            raise VqarError(
+                f"{path} was there when the stage began, and now cannot be found. "
+                "Every worker must see the images at the same path."
+            )
         source = Source.of(path)
         try:
             if path is None:

@@ -1,25 +1,23 @@
-"""Reading users' files, writing ours atomically, and fingerprints of both."""
+"""Reading users' files, and fingerprints."""
 
 import hashlib
 import json
-import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
 
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.limits import TOO_DEEP, YAML_VALUES, check_nesting
 
 
 def read_json(path: Path) -> Any:
-    return parse_file(path, "JSON", json.loads)
+    return parse_file(path, "JSON", lambda data: check_nesting(json.loads(data)))
 
 
 def read_yaml(path: Path) -> Any:
-    return parse_file(path, "YAML", yaml.safe_load)
+    return parse_file(path, "YAML", lambda data: check_nesting(yaml.safe_load(data), YAML_VALUES))
 
 
 def read_text(path: Path) -> str:
@@ -40,7 +38,7 @@ def parse_file(path: Path, form: str, parse: Callable[[bytes], Any]) -> Any:
     except UnicodeDecodeError as error:
         raise VqarError(f"{path} is not UTF-8 ({error}). Save it as UTF-8.") from error
     except (ValueError, yaml.YAMLError, RecursionError) as error:
-        reason = " ".join(str(error).split())
+        reason = TOO_DEEP if isinstance(error, RecursionError) else " ".join(str(error).split())
         raise VqarError(f"{path} is not valid {form}: {reason}.") from error
 
 
@@ -49,49 +47,6 @@ def require_file(path: Path) -> Path:
         problem = "is a folder, not a file" if path.is_dir() else "does not exist"
         raise VqarError(f"{path} {problem}. Check the path.")
     return path
-
-
-def refuse_to_overwrite(paths: Iterable[Path], force: bool) -> None:
-    for path in paths:
-        if path.exists() and not force:
-            raise VqarError(f"{path} exists. Give another --out, or add --force to replace it.")
-
-
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, which takes the name `path` once it is whole and on disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    with atomic(path) as partial:
-        partial.write_text(text, encoding="utf-8")
-
-
-def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
-
-
-@contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
-    """Hold `folder` against other writers, and clear away what a killed one left."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise VqarError(f"Another vqar process is writing {folder}. Wait for it to end.") from None
-    with lock:
-        for leftover in folder.glob(".*.partial"):
-            leftover.unlink()
-        yield
 
 
 def fingerprint(value: Any) -> str:

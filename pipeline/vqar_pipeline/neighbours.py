@@ -14,6 +14,7 @@ import numpy as np
 
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.progress import progress
+from vqar_pipeline.writing import room_for
 
 # The most that FAISS returns on a GPU.
 MAX_NEIGHBOURS = 2048
@@ -34,12 +35,15 @@ def find_neighbours(
     `method` is `auto`, `exact`, or one of the indexes they choose from: `gpu`, `flat`, `cells`.
     """
     with tempfile.TemporaryDirectory() as scratch:
-        given, found = Path(scratch, "vectors.npy"), Path(scratch, "found.npz")
-        np.save(given, vectors.astype(np.float32))
-        arguments = [given, found, threshold, count, method]
+        given, found = Path(scratch, "vectors"), Path(scratch, "found.npz")
+        with room_for(given), given.open("wb") as file:
+            file.write(np.ascontiguousarray(vectors, np.float32).data)
+        arguments = [given, vectors.shape[1], found, threshold, count, method]
         command = [sys.executable, "-m", __name__, *map(str, arguments)]
         if status := subprocess.run(command, check=False).returncode:
-            raise VqarError(f"The FAISS search ended with status {status}. Is memory short?")
+            raise VqarError(
+                f"The FAISS search ended with status {status}. Is memory or disk short?"
+            )
         with np.load(found) as result:
             return result["pairs"], result["cosines"]
 
@@ -100,5 +104,6 @@ def _search(vectors: np.ndarray, threshold: float, count: int, method: str) -> d
 
 
 if __name__ == "__main__":
-    given, found, threshold, count, method = sys.argv[1:]
-    np.savez(found, **_search(np.load(given), float(threshold), int(count), method))
+    given, width, found, threshold, count, method = sys.argv[1:]
+    loaded = np.fromfile(given, np.float32).reshape(-1, int(width))
+    np.savez(found, **_search(loaded, float(threshold), int(count), method))

@@ -5,27 +5,25 @@ under a temporary name. Each shard lists the items it holds, so a stage resumes,
 items, by asking for whatever no shard holds yet.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 from vqar_pipeline.artifacts.stamp import Stamp, read_stamp, write_stamp
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.files import atomic, sole_writer
-from vqar_pipeline.progress import progress
-
-Item = TypeVar("Item")
+from vqar_pipeline.progress import log, progress
+from vqar_pipeline.workers import ThisProcess, Work, Workers
+from vqar_pipeline.writing import sole_writer
 
 # The underscore makes Parquet readers pass over it when they are given the folder.
 MANIFEST = "_manifest.json"
 
 
-@dataclass(frozen=True)
 class ShardFolder:
-    path: Path
-    suffix: str
+    def __init__(self, path: Path, suffix: str) -> None:
+        self.path, self.suffix = path, suffix
+        self._planned_on = self.shards()
 
     def shards(self) -> list[Path]:
         """Oldest first."""
@@ -44,26 +42,38 @@ class ShardFolder:
         write_stamp(self.path / MANIFEST, stamp)
 
     @contextmanager
-    def writing(self, stamp: Stamp, start_over: bool) -> Iterator[None]:
-        with sole_writer(self.path):
-            if start_over:
-                for shard in self.shards():
-                    shard.unlink()
-            self.write_manifest(stamp)
+    def claimed(self) -> Iterator[None]:
+        """A stage looks at the folder unlocked, so that checks that it is current never clash."""
+        with sole_writer(self.path, is_folder=True):
+            if self.shards() != self._planned_on:
+                raise VqarError(f"Another vqar process has just written {self.path}. Try again.")
             yield
+
+    def begin(self, stamp: Stamp, start_over: bool) -> None:
+        if start_over:
+            for shard in self.shards():
+                shard.unlink()
+        self.write_manifest(stamp)
 
     def run(
         self,
-        items: Sequence[Item],
-        work: Callable[[Sequence[Item], Path, Callable[[int], None]], None],
+        items: Sequence[Any],
+        work: Work,
+        workers: Workers | None = None,
         *,
         shard_size: int,
         title: str,
         unit: str,
     ) -> None:
-        """Call `work(items, path, advance)` once for each new shard. Use inside `writing`."""
+        """Add shards that hold `items`. Use inside `claimed`, after `begin`."""
         first = max((int(shard.stem) for shard in self.shards()), default=-1) + 1
-        with progress(title, len(items), unit) as advance:
-            for number, start in enumerate(range(0, len(items), shard_size), first):
-                with atomic(self.path / f"{number:06d}{self.suffix}") as partial:
-                    work(items[start : start + shard_size], partial, advance)
+        shards = {
+            self.path / f"{number:06d}{self.suffix}": items[start : start + shard_size]
+            for number, start in enumerate(range(0, len(items), shard_size), first)
+        }
+        try:
+            with progress(title, len(items), unit) as advance:
+                (workers or ThisProcess()).write(work, shards, advance)
+        except KeyboardInterrupt:
+            log("Stopped. Finished shards are kept: run the same command to go on.")
+            raise

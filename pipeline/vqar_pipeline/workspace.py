@@ -7,7 +7,9 @@ from vqar_pipeline.errors import VqarError
 
 
 class Workspace:
-    def __init__(self, root: Path | str = "workspace", features: Path | str | None = None) -> None:
+    DEFAULT = Path("workspace")
+
+    def __init__(self, root: Path | str = DEFAULT, features: Path | str | None = None) -> None:
         self.root = Path(root)
         self.features = Path(features) if features else self.root / "features"
         for folder in (self.root, self.features):

@@ -1,10 +1,13 @@
 """Small real detectron2 models, trained here. `make test-detectron2` runs these."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
 import yaml
 
+from tests import toy
 from tests.pipeline.conftest import shapes
 from tests.pipeline.test_extract_features import add_images
 from vqar_pipeline.artifacts.features import FeatureStore
@@ -119,7 +122,7 @@ def test_a_visual_genome_checkpoint_with_attribute_heads(empty, tmp_path):
         ({"labels": labels}, "--weights"),
         ({"weights": weights}, "1,600 classes, and 0 are named"),
         ({"weights": weights, "detector": ZOO["C4"]}, "no fitting weights"),
-        ({"detector": "COCO-Detection/retinanet_R_50_FPN_1x.yaml"}, "not a Faster R-CNN"),
+        ({"detector": "COCO-Detection/rpn_R_50_C4_1x.yaml"}, "not a Faster R-CNN"),
         ({"detector": "COCO-Detection/absent.yaml"}, "not available in Model Zoo"),
     ]:
         with pytest.raises(VqarError, match=message):
@@ -127,6 +130,25 @@ def test_a_visual_genome_checkpoint_with_attribute_heads(empty, tmp_path):
     extract_features(empty, DetectorConfig(detector=str(path), weights=weights, labels=labels))
     store = FeatureStore(empty.features)
     assert len(store.label_names) == 1600 and store.regions("a").features.shape == (36, 64)
+
+
+def test_pickled_arrays_load_and_nothing_else_in_a_checkpoint_or_config_runs(empty, tmp_path):
+    path, weights, labels = (tmp_path / name for name in ("a.yaml", "a.pkl", "labels.txt"))
+    state = train(small_config(path, "FPN"), 1)
+    labels.write_text("red\nblue\n")
+    add_images(empty, {"a": shapes(0)[0]})
+    config = DetectorConfig(detector=str(path), weights=weights, labels=labels)
+    trap = toy.MakesAFolder(tmp_path / "ran")
+    weights.write_bytes(pickle.dumps({"model": trap, "__author__": "x"}))
+    torch.save({"model": trap}, tmp_path / "a.pth")
+    (tmp_path / "b.yaml").write_text(f"SEED: !!python/object/apply:os.mkdir ['{trap.path}']")
+    for change in ({}, {"weights": tmp_path / "a.pth"}, {"detector": str(tmp_path / "b.yaml")}):
+        with pytest.raises(VqarError, match="Could not load"):
+            extract_features(empty, config.model_copy(update=change))
+    assert not trap.path.exists()
+    arrays = {name: values.numpy() for name, values in state.items()}
+    weights.write_bytes(pickle.dumps({"model": arrays, "__author__": "x"}))
+    assert extract_features(empty, config)["extracted"] == 1
 
 
 def test_a_model_zoo_name_asks_for_its_own_checkpoint(empty, tmp_path, monkeypatch):

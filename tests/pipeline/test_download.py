@@ -6,7 +6,7 @@ from threading import Thread
 
 import pytest
 
-from vqar_pipeline import downloads
+from vqar_pipeline import limits
 from vqar_pipeline.artifacts.questions import image_files
 from vqar_pipeline.downloads import fetch, unpack
 from vqar_pipeline.errors import VqarError
@@ -79,8 +79,8 @@ def test_a_damaged_or_oversized_archive_leaves_nothing(tmp_path, monkeypatch):
     )
     with pytest.raises(VqarError, match="is damaged"):
         unpack(tmp_path / "a.zip", tmp_path / "a")
-    monkeypatch.setattr(downloads, "MAX_UNPACKED_BYTES", 10)
-    with pytest.raises(VqarError, match="more than is allowed"):
+    monkeypatch.setitem(limits.UNPACKED, "archive", 10)
+    with pytest.raises(VqarError, match="past the limit"):
         unpack(tmp_path / "a.zip", tmp_path / "a")
     assert [path.name for path in tmp_path.iterdir()] == ["a.zip"]
 

@@ -14,16 +14,18 @@ from transformers import AutoImageProcessor, AutoModel, AutoModelForObjectDetect
 from tests import toy
 from tests.pipeline.conftest import ARCHITECTURE, SHAPE_SIZE, faster_rcnn, shapes
 from vqar_pipeline import extraction as stage
+from vqar_pipeline.artifacts import sources
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.boxes import best_iou
 from vqar_pipeline.detectors import DetectorConfig
 from vqar_pipeline.errors import MissingError, StaleError, VqarError
-from vqar_pipeline.files import sole_writer
+from vqar_pipeline.files import file_digest
 from vqar_pipeline.images import open_image
 from vqar_pipeline.stages.extract_features import extract_features
 from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
 from vqar_pipeline.workspace import Workspace
+from vqar_pipeline.writing import sole_writer
 
 DETR = "facebook/detr-resnet-50"
 
@@ -208,6 +210,28 @@ def test_only_new_or_edited_images_are_extracted(empty, rcnn):
     assert not np.array_equal(FeatureStore(empty.features).regions("a").boxes, old.boxes)
 
 
+def test_moved_images_are_read_once_to_know_them(empty, rcnn, tmp_path, monkeypatch):
+    folder = add_images(empty, {"a": shapes(0)[0], "b": shapes(1)[0]})
+    extract_features(empty, rcnn)
+    moved, read = folder.rename(tmp_path / "moved"), []
+    import_questions(empty, "train", ImportConfig(questions=moved / "questions.json", images=moved))
+    monkeypatch.setattr(sources, "file_digest", lambda path: read.append(path) or file_digest(path))
+    for _ in range(2):
+        Freshness(empty).require(["features/train"])
+    assert len(read) == 2
+    shapes(3)[0].save(moved / "b.png")
+    with pytest.raises(StaleError, match="images b are not"):
+        Freshness(empty).require(["features/train"])
+
+
+def test_images_that_vanish_stop_the_stage_and_are_not_blamed(empty, rcnn, monkeypatch):
+    folder = add_images(empty, {"a": shapes(0)[0]})
+    monkeypatch.setattr(stage, "_describe", lambda detector: (folder / "a.png").unlink() or {})
+    with pytest.raises(VqarError, match=r"a\.png was there when the stage began"):
+        extract_features(empty, rcnn)
+    assert not list(empty.features.glob("*.h5"))
+
+
 def test_refusals_leave_the_store_as_it_was(empty, rcnn, tmp_path):
     add_images(empty, {"a": shapes(0)[0]})
     extract_features(empty, rcnn)
@@ -223,7 +247,7 @@ def test_refusals_leave_the_store_as_it_was(empty, rcnn, tmp_path):
             extract_features(empty, rcnn.model_copy(update=change), force)
         assert toy.snapshot(empty.root) == before
     smaller = rcnn.model_copy(update={"regions": 5})
-    with sole_writer(empty.features), pytest.raises(VqarError, match="Another vqar process"):
+    with sole_writer(empty.features, True), pytest.raises(VqarError, match="Another vqar process"):
         extract_features(empty, smaller, force=True)
     extract_features(empty, smaller, force=True)
     assert FeatureStore(empty.features).max_regions == 5

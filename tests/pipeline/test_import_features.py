@@ -5,6 +5,7 @@ import pytest
 
 from tests import toy
 from vqar_pipeline.api import Artifacts
+from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.stages.import_features import DumpConfig, import_features
 from vqar_pipeline.stages.index_overlap import OverlapConfig, index_overlap
@@ -81,6 +82,29 @@ def test_cut_and_repeated_rows_and_a_second_dump(empty, tmp_path):
     path.write_text(bottom_up("1", FEATURES + 1))
     with pytest.raises(VqarError, match="images 1 had other features"):
         import_features(empty, DumpConfig(path=path))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_dump_in_any_parts_reads_back_as_it_was_written(empty, tmp_path, monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr("vqar_pipeline.stages.import_features.SHARD_SIZE", rng.integers(1, 5))
+    size, given = rng.integers(1, 9), {}
+    for part in range(3):
+        lines = []
+        for name in map(str, range(10 * part, 10 * part + rng.integers(1, 6))):
+            count = rng.integers(1, 8)
+            given[name] = rng.random((count, 4), "f") * 80, rng.standard_normal((count, size), "f")
+            lines.append("\t".join([name, "100", "80", str(count), *map(encoded, given[name])]))
+        (tmp_path / "part.tsv").write_bytes(rng.choice(["\n", "\r\n"]).join(lines).encode())
+        earlier = toy.snapshot(empty.features)
+        assert import_features(empty, DumpConfig(path=tmp_path / "part.tsv"))["imported"] == len(
+            lines
+        )
+        assert earlier.items() <= toy.snapshot(empty.features).items()
+    store = FeatureStore(empty.features)
+    for name, (boxes, features) in given.items():
+        assert np.array_equal(store.regions(name).boxes, boxes)
+        assert np.array_equal(store.regions(name).features, features.astype(np.float16))
 
 
 def test_nothing_is_unpickled(empty, tmp_path):

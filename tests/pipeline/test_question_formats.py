@@ -100,6 +100,22 @@ def test_any_text_survives_any_dialect(empty, tmp_path, seed):
     assert as_rows(load(empty, tmp_path / "q.csv", delimited([HEADER, *rows], **dialect))) == rows
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_any_table_reads_alike_from_every_format(empty, tmp_path, seed):
+    draw = random.Random(seed)
+
+    def text():
+        return "x" + "".join(draw.choices("ab,;|\"'=<é漢\\[{", k=draw.randrange(8)))
+
+    ids = draw.sample(range(10**12), draw.randint(1, 6))
+    rows = [[str(n), f"i{n % 3}", text(), text()] for n in ids]
+    objects = [dict(draw.sample(list(zip(HEADER, row, strict=True)), 4)) for row in rows]
+    lines = [json.dumps(each, ensure_ascii=draw.random() < 0.5) for each in objects]
+    pq.write_table(pa.Table.from_pylist(objects), tmp_path / "q.parquet")
+    texts = {"q.parquet": None, "q.json": f"[{','.join(lines)}]", "q.jsonl": "\n".join(lines)}
+    assert [as_rows(load(empty, tmp_path / name, texts[name])) for name in texts] == [rows] * 3
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -1,4 +1,4 @@
-"""Real processes: two under torchrun, and one that is killed."""
+"""Real processes: two under torchrun, on one node and on two, and one that is killed."""
 
 import json
 import os
@@ -18,22 +18,33 @@ from vqar_pipeline.workspace import Workspace
 from vqar_trainer.evaluation.evaluate import evaluate_run
 
 
-def launch(workspace, runs, processes=1, **job):
+def launch(workspace, runs, processes=1, nodes=1, **job):
+    """The worst exit status. `processes` is for each node."""
     path = workspace.root / "job.json"
     path.write_text(
         json.dumps({"workspace": str(workspace.root), "runs": runs, "split": "dev"} | job)
     )
-    launcher = []
-    if processes > 1:
+    launchers = [[]]
+    if processes * nodes > 1:
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
-        launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={processes}"]
-        launcher += ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    command = [sys.executable, *launcher, str(Path(__file__).with_name("worker.py")), str(path)]
+        shared = ["-m", "torch.distributed.run", f"--nproc-per-node={processes}"]
+        shared += [f"--nnodes={nodes}", "--master-addr=127.0.0.1", f"--master-port={port}"]
+        launchers = [[*shared, f"--node-rank={rank}"] for rank in range(nodes)]
+    script = [str(Path(__file__).with_name("worker.py")), str(path)]
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
     environment = os.environ | loopback | {"CUDA_VISIBLE_DEVICES": ""}
-    return subprocess.run(command, env=environment, timeout=300).returncode
+    environment |= {"OMP_NUM_THREADS": "1"} if nodes > 1 else {}
+    started = [
+        subprocess.Popen([sys.executable, *launcher, *script], env=environment)
+        for launcher in launchers
+    ]
+    try:
+        return max((each.wait(300) for each in started), key=abs)
+    finally:
+        for each in started:
+            each.terminate()
 
 
 def runs(bert):
@@ -81,6 +92,14 @@ def test_two_processes_end_where_one_does(one_and_two, name):
     for part in ("training", "validation"):
         expected = [pytest.approx(each, rel=1e-3, abs=1e-6) for each in metrics(one, name)[part]]
         assert metrics(two, name)[part] == expected
+
+
+def test_two_nodes_end_where_one_process_does(one_and_two, workspace, bert):
+    chosen = {name: runs(bert)[name] for name in ("baseline", "everything")}
+    assert launch(workspace, chosen, nodes=2) == 0
+    for name in chosen:
+        expected = weights(one_and_two[0], name)
+        torch.testing.assert_close(weights(workspace, name), expected, atol=2e-5, rtol=0)
 
 
 def test_81_questions_give_81_predictions_and_the_same_score(one_and_two):

@@ -1,12 +1,15 @@
 from collections import Counter
 from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
 from tests import toy
-from vqar_trainer.data.samplers import ContrastiveSampler, Sampler
+from vqar_trainer.data.draws import Draws
+from vqar_trainer.data.ragged import Ragged
+from vqar_trainer.data.samplers import EPOCHS, ContrastiveSampler, Sampler
 
 
 @pytest.fixture(scope="module")
@@ -109,3 +112,30 @@ def test_contrastive_positives_and_negatives(corpus):
     assert 0.12 < sources["image"] / 1200 < 0.25 and 0.24 < sources["similar"] / 1200 < 0.36
     rows = sampler.draw(rng, 24)
     assert len(set(rows.questions)) == len(rows.group_sizes) and rows.group_sizes.max() == 2
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_sampler_on_any_corpus_keeps_its_promises(seed):
+    rng = np.random.default_rng(seed)
+    size, group_size, kind = rng.integers(1, 40), rng.integers(2, 6), rng.choice(list(EPOCHS)[:3])
+    owners = np.r_[np.arange(size), rng.integers(size, size=rng.integers(3 * size))]
+    like = np.argwhere((rng.random((size, size)) < rng.random()) & ~np.eye(size, dtype=bool))
+    corpus = SimpleNamespace(
+        size=size,
+        originals=np.arange(size),
+        wording=np.arange(size),
+        variants=Ragged(owners, np.arange(len(owners)), size),
+        neighbours=Ragged(*like.T, size),
+    )
+    batch_size = rng.integers(group_size, 30)
+    sampler, leaders = Sampler(corpus, kind, batch_size, group_size, seed), []
+    for rows in islice(sampler, 3 * size):
+        assert batch_size - group_size < len(rows) <= batch_size
+        assert rows.group_sizes.sum() == len(rows) and rows.group_sizes.max() <= group_size
+        assert np.array_equal(owners[rows.wordings], rows.questions)
+        partners = Draws(seed, 0, rows, rows).partners("any")
+        assert sorted(partners) == list(range(len(rows)))
+        assert np.array_equal(rows.groups[partners], rows.groups)
+        assert np.array_equal(partners == np.arange(len(rows)), rows.group_sizes[rows.groups] == 1)
+        leaders += rows.questions[rows.bounds[:-1] if kind == "rephrase" else ...].tolist()
+    assert np.sort(np.reshape(leaders[: 3 * size], (3, size))).tolist() == [list(range(size))] * 3

@@ -140,7 +140,8 @@ def test_a_signal_saves_the_run_and_it_resumes_exactly(workspace, bert, monkeypa
 
     monkeypatch.setattr(Updater, "update", signalled)
     with pytest.raises(
-        VqarError, match=r"Stopped at step 6\. Resume it with `vqar train --name run`"
+        VqarError,
+        match=r"Stopped at step 6\. Resume it with `vqar train --name run --workspace /.*`",
     ):
         fit(workspace, "robust", settings)
     with pytest.raises(MissingError, match="unfinished"):

@@ -9,6 +9,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
 from vqar_pipeline.artifacts.freshness import KINDS, Freshness
 from vqar_pipeline.artifacts.overlap import DEFAULT_MAX_OVERLAP
@@ -55,6 +56,8 @@ class Batches:
         features: Path | str | None = None,
         seed: int = 0,
         step: int = 0,
+        workers: int = 0,
+        start_method: Literal["fork", "spawn", "forkserver"] | None = None,
     ) -> None:
         values = {"model": "", "batches": kind, "batch_size": batch_size, "seed": seed}
         config = parse(TrainConfig, values, "Batches")
@@ -74,31 +77,55 @@ class Batches:
         else:
             vocabulary = Vocabulary(answers)
         self.answers, self.seed, self.step = vocabulary.answers, seed, step
-        self._corpus = Corpus(questions, needs, vocabulary, None)
-        self._sampler = Sampler(self._corpus, kind, batch_size, config.group_size, seed)
-        self._rows = islice(self._sampler, step, None)
-        self._replacer = Replacer("replacement", settings, self._corpus) if replace else None
+        corpus = Corpus(questions, needs, vocabulary, None)
+        self._sampler = Sampler(corpus, kind, batch_size, config.group_size, seed)
+        self._rows, self._next_step = islice(self._sampler, step, None), step
+        replacer = Replacer("replacement", settings, corpus) if replace else None
+        self._pending: list[Draws] = []
+        self._loader = DataLoader(
+            _Reader(corpus, replacer),
+            batch_size=None,
+            sampler=self._pending,
+            num_workers=workers,
+            multiprocessing_context=start_method if workers else None,
+            persistent_workers=workers > 0,
+            generator=torch.Generator(),  # or each epoch would draw from the user's random numbers
+        )
 
     def __len__(self) -> int:
         return math.ceil(self._sampler.steps_per_epoch)
 
     def __iter__(self) -> Iterator[Batch]:
         reuse_freed_memory()
-        corpus = self._corpus
-        for rows in islice(self._rows, len(self) - self.step % len(self)):
-            features, boxes, mask = gather_regions(corpus.store, corpus.images[rows.questions])
-            features, replaced = features.float(), torch.zeros_like(mask)
-            if self._replacer:
-                draws = Draws(self.seed, self.step, rows, rows)
-                replaced = torch.from_numpy(self._replacer.apply(draws, features))
+        # Workers read ahead, so what a loop that broke off has not seen stays pending.
+        self._pending[:] = [draws for draws in self._pending if draws.number >= self.step]
+        end = self.step + len(self) - self.step % len(self)
+        for number, rows in zip(range(self._next_step, end), self._rows, strict=False):
+            self._pending.append(Draws(self.seed, number, rows, rows))
+        self._next_step = end
+        for batch in self._loader:
             self.step += 1
-            yield Batch(
-                corpus.texts.take(rows.wordings).to_pylist(),
-                corpus.question_ids.take(rows.questions).to_pylist(),
-                torch.from_numpy(rows.groups),
-                torch.from_numpy(corpus.targets(rows.questions)),
-                features,
-                boxes,
-                mask,
-                replaced,
-            )
+            yield batch
+
+
+@dataclass
+class _Reader(Dataset[Batch]):
+    corpus: Corpus
+    replacer: Replacer | None
+
+    def __getitem__(self, draws: Draws) -> Batch:
+        corpus, rows = self.corpus, draws.rows
+        features, boxes, mask = gather_regions(corpus.store, corpus.images[rows.questions])
+        features, replaced = features.float(), torch.zeros_like(mask)
+        if self.replacer:
+            replaced = torch.from_numpy(self.replacer.apply(draws, features))
+        return Batch(
+            corpus.texts.take(rows.wordings).to_pylist(),
+            corpus.question_ids.take(rows.questions).to_pylist(),
+            torch.from_numpy(rows.groups),
+            torch.from_numpy(corpus.targets(rows.questions)),
+            features,
+            boxes,
+            mask,
+            replaced,
+        )

@@ -7,8 +7,10 @@ from typing import Any
 from torch.utils.tensorboard import SummaryWriter
 
 from vqar_pipeline.progress import log
+from vqar_pipeline.writing import room_for
 from vqar_trainer.journal import Journal
-from vqar_trainer.runs import Run, read_tensors, write_tensors
+from vqar_trainer.runs import Run
+from vqar_trainer.tensor_files import read_tensors, write_tensors
 from vqar_trainer.updater import Updater
 
 CURVES = ("vqa_score", "cs_auc", "agreement")
@@ -33,7 +35,8 @@ class Recorder:
         self.chosen = read_tensors(run.weights)[1] if run.weights.exists() else {}
         self.writer = None
         if updater.processes.is_main:
-            self.writer = SummaryWriter(str(run.tensorboard), purge_step=self.journal.step + 1)
+            with room_for(run.tensorboard):
+                self.writer = SummaryWriter(str(run.tensorboard), purge_step=self.journal.step + 1)
         self._saved_at = time.monotonic()
 
     def after_update(self, stopping: bool) -> None:
@@ -46,14 +49,16 @@ class Recorder:
             self._choose({"step": step})
         due = time.monotonic() - self._saved_at >= config.checkpoint_seconds
         if self.writer and (due or stopping):
-            self.writer.flush()
+            with room_for(self.run.tensorboard):
+                self.writer.flush()
             write_tensors(self.run.state, self.updater.tensors(), self.journal.model_dump())
             self._write_metrics()
             self._saved_at = time.monotonic()
 
     def close(self) -> None:
         if self.writer:
-            self.writer.close()
+            with room_for(self.run.tensorboard):
+                self.writer.close()
             self._write_metrics()
 
     def summary(self) -> dict[str, Any]:
@@ -85,8 +90,9 @@ class Recorder:
 
     def _plot(self, figures: dict[str, float]) -> None:
         if self.writer:
-            for name, value in figures.items():
-                self.writer.add_scalar(name, value, self.journal.step)
+            with room_for(self.run.tensorboard):
+                for name, value in figures.items():
+                    self.writer.add_scalar(name, value, self.journal.step)
 
     def _write_metrics(self) -> None:
         self.run.write_metrics(self.journal.model_dump(include={"training", "validation"}))

@@ -3,14 +3,13 @@
 Listing runs must be quick, so torch is imported only by the methods that touch weights.
 """
 
-import json
+import shlex
 import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import yaml
-from safetensors import SafetensorError, safe_open
 
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.artifacts.stamp import (
@@ -24,13 +23,13 @@ from vqar_pipeline.artifacts.stamp import (
 from vqar_pipeline.config import parse
 from vqar_pipeline.detectors import DetectorConfig, stored_detector
 from vqar_pipeline.errors import MissingError, VqarError
-from vqar_pipeline.files import atomic, file_digest, read_json, write_json, write_text
+from vqar_pipeline.files import file_digest, read_json
 from vqar_pipeline.workspace import Workspace
+from vqar_pipeline.writing import atomic, write_json, write_text
 from vqar_trainer.config import TrainConfig
+from vqar_trainer.tensor_files import read_tensors
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from vqar_trainer.checkpoint import Checkpoint
 
 DETECTOR_FILES = ("detector", "weights", "labels")
@@ -73,7 +72,14 @@ class Run:
 
     @property
     def how_to_resume(self) -> str:
-        return f"Resume it with `vqar train --name {self.name}`."
+        words, root, features = (
+            ["vqar", "train", "--name", self.name],
+            self.workspace.root,
+            self.workspace.features,
+        )
+        words += ["--workspace", str(root)] if root != Workspace.DEFAULT else []
+        words += ["--features", str(features)] if features != root / "features" else []
+        return f"Resume it with `{shlex.join(words)}`."
 
     def start(
         self,
@@ -107,8 +113,8 @@ class Run:
             else:  # a detectron2 config stays where it is, beside the files that it builds on
                 files = [source] if role != "detector" and source.is_file() else []
             for file in files:
-                folder.mkdir(exist_ok=True)
-                shutil.copyfile(file, folder / file.name)
+                with atomic(folder / file.name) as partial:
+                    shutil.copyfile(file, partial)
 
     def detector(self) -> DetectorConfig:
         folders = {role: self.path / "detector" / role for role in DETECTOR_FILES}
@@ -161,18 +167,3 @@ class Run:
     ) -> None:
         write_json(self.path / "predictions" / f"{split}.json", predictions)
         write_json(self.path / "scores" / f"{split}.json", scores)
-
-
-def write_tensors(path: Path, tensors: dict[str, "Tensor"], notes: dict[str, Any]) -> None:
-    from safetensors.torch import save_file
-
-    # Copies, since safetensors refuses tensors that share memory, as tied weights do.
-    copies = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
-    with atomic(path) as partial:
-        save_file(copies, partial, {"vqar": json.dumps(notes)})
-
-
-def read_tensors(path: Path) -> tuple[dict[str, "Tensor"], dict[str, Any]]:
-    with reading(path, SafetensorError), safe_open(path, "pt") as file:
-        names = file.keys()
-        return {name: file.get_tensor(name) for name in names}, json.loads(file.metadata()["vqar"])

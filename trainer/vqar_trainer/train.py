@@ -1,7 +1,7 @@
 """`vqar train`: put a run together, and start or resume it."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import closing, nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,10 @@ import torch
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.stamp import Stamp
 from vqar_pipeline.errors import VqarError, some
-from vqar_pipeline.files import read_names, sole_writer
+from vqar_pipeline.files import read_names
 from vqar_pipeline.progress import log
 from vqar_pipeline.workspace import Workspace
+from vqar_pipeline.writing import sole_writer
 from vqar_trainer.checkpoint import Checkpoint, new_checkpoint
 from vqar_trainer.config import TrainConfig
 from vqar_trainer.data.corpus import Corpus, TrainingQuestions
@@ -38,8 +39,25 @@ def train(workspace: Workspace, name: str, config: TrainConfig, force: bool = Fa
     resuming = continues(run, stamp, asked, force)
     if resuming and run.stamp().fingerprint:
         log(f"{run.path} is up to date.")
+        if run.state.exists():  # it was killed as it finished
+            run.state.unlink(missing_ok=True)
         return run.stamp()
+    processes.wait()  # every process has looked at the folder before it changes
+    with sole_writer(run.path, is_folder=True) if processes.is_main else nullcontext():
+        _train(run, stamp, config, skipped, resuming, freshness, processes)
+    return run.stamp()
 
+
+def _train(
+    run: Run,
+    stamp: Stamp,
+    config: TrainConfig,
+    skipped: list[str],
+    resuming: bool,
+    freshness: Freshness,
+    processes: Processes,
+) -> None:
+    workspace = run.workspace
     questions = TrainingQuestions(
         workspace, config.train_splits, None if config.blind else freshness.store
     )
@@ -54,26 +72,21 @@ def train(workspace: Workspace, name: str, config: TrainConfig, force: bool = Fa
     validate = _validator(config, questions, trained_on, checkpoint, processes)
     log(_describe(updater))
 
-    with ExitStack() as stack:
-        processes.wait()  # every process has looked at the folder before it changes
-        if processes.is_main:
-            stack.enter_context(sole_writer(run.path))
-            if not resuming:
-                run.start(stamp, checkpoint, trained_on, questions.store)
-        processes.wait()
-        with closing(Recorder(run, updater, validate)) as recorder:
-            fit(updater, recorder)
-        summary = recorder.summary() | {
-            "questions": len(questions.table),
-            "skipped_methods": skipped,
-            "left_out": questions.left_out,
-            "answers": len(checkpoint.vocabulary),
-            "share_grouped": updater.sampler.share_grouped,
-        }
-        if processes.is_main:
-            run.finish(stamp.with_(summary=summary))
-        processes.wait()
-    return run.stamp()
+    if processes.is_main and not resuming:
+        run.start(stamp, checkpoint, trained_on, questions.store)
+    processes.wait()
+    with closing(Recorder(run, updater, validate)) as recorder:
+        fit(updater, recorder)
+    summary = recorder.summary() | {
+        "questions": len(questions.table),
+        "skipped_methods": skipped,
+        "left_out": questions.left_out,
+        "answers": len(checkpoint.vocabulary),
+        "share_grouped": updater.sampler.share_grouped,
+    }
+    if processes.is_main:
+        run.finish(stamp.with_(summary=summary))
+    processes.wait()
 
 
 def starting_checkpoint(config: TrainConfig, questions: TrainingQuestions) -> Checkpoint:

@@ -119,7 +119,7 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Answer questions about an image, and draw the regions that mattered."""
-    from vqar_pipeline.files import atomic, refuse_to_overwrite
+    from vqar_pipeline.writing import atomic, refuse_to_overwrite
     from vqar_trainer.predictor import Predictor, draw_evidence, read_picture
     from vqar_trainer.runs import Run
 

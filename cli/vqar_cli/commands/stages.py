@@ -14,6 +14,7 @@ from vqar_cli.options import (
     Json,
     Seed,
     Split,
+    Where,
     WorkspacePath,
     given,
     settings,
@@ -48,6 +49,7 @@ def extract_features(
     regions: Annotated[int | None, Option(help="Regions to an image (default 36).")] = None,
     image_size: Annotated[int | None, Option(help="Pixels on the short side.")] = None,
     precision: Annotated[str | None, Option(help="auto, float32 or bfloat16.")] = None,
+    executor: Where = "local",
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     features: Features = None,
     force: Force = False,
@@ -77,7 +79,8 @@ def extract_features(
         old = None
     if old and boxes and not old.settings.get("boxes"):
         old = None
-    result = stage.extract_features(space, settings(stage.DetectorConfig, [old], options), force)
+    config = settings(stage.DetectorConfig, [old], options)
+    result = stage.extract_features(space, config, force, executor)
     print_summary(space.features, result, as_json)
 
 
@@ -96,6 +99,7 @@ def back_translate(
     encoder: Encoder = None,
     guard: Guard = None,
     precision: Annotated[str | None, Option(help="int8 (default) or float32.")] = None,
+    executor: Where = "local",
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     features: Features = None,
     force: Force = False,
@@ -117,7 +121,7 @@ def back_translate(
         precision=precision,
     )
     config = settings(stage.TranslateConfig, [translation_folder(space, split).manifest()], options)
-    stamp = stage.back_translate(space, split, config, force)
+    stamp = stage.back_translate(space, split, config, force, executor)
     print_summary(space.translations(split), stamp.summary, as_json)
 
 

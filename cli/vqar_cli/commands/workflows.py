@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from vqar_cli.options import DEFAULT_WORKSPACE, Features, Force, Json, WorkspacePath
+from vqar_cli.options import DEFAULT_WORKSPACE, Features, Force, Json, Where, WorkspacePath
 from vqar_cli.output import print_comparison, print_json, print_table, say
 from vqar_pipeline.progress import duration
 from vqar_pipeline.workspace import Workspace
@@ -29,6 +29,7 @@ def run(
     data: Annotated[
         Path | None, Option(help="The folder that the plan's data paths are relative to.")
     ] = None,
+    executor: Where = "local",
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     features: Features = None,
     force: Force = False,
@@ -37,7 +38,8 @@ def run(
     """Run every stage of a plan, skipping what is current."""
     from vqar_cli.plan import read_plan, run_plan
 
-    _print_outcome(run_plan(Workspace(workspace, features), read_plan(plan, data), force), as_json)
+    space = Workspace(workspace, features)
+    _print_outcome(run_plan(space, read_plan(plan, data), force, executor), as_json)
 
 
 def status(

@@ -4,8 +4,10 @@ A shard's datasets have one row for each image, padded to the shard's most regio
 could not be read has no regions and an `error`. Where two shards hold an image, the later counts.
 """
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
+import io
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -14,9 +16,10 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from vqar_pipeline.artifacts.stamp import Stamp, reading
-from vqar_pipeline.errors import MissingError, StaleError, VqarError, some
-from vqar_pipeline.files import file_digest, fingerprint
+from vqar_pipeline.artifacts.sources import Source, changed
+from vqar_pipeline.artifacts.stamp import Stamp, parse_stamp, reading
+from vqar_pipeline.errors import MissingError, StaleError, some
+from vqar_pipeline.files import fingerprint
 from vqar_pipeline.images import canonical_id
 from vqar_pipeline.shards import ShardFolder
 
@@ -27,6 +30,7 @@ PER_REGION = {
     "scores": np.float32,
     "background": np.float32,
 }
+CHECKED = -1
 
 
 @dataclass(frozen=True)
@@ -39,37 +43,6 @@ class Regions:
     labels: np.ndarray  # the best object class, as an index into the store's label names
     scores: np.ndarray  # that class's probability
     background: np.ndarray  # the probability of no object
-
-
-class Source(NamedTuple):
-    """The file that an image's regions came from."""
-
-    path: str
-    size: int
-    modified: int
-    digest: str
-
-    @classmethod
-    def of(cls, path: Path | None) -> "Source":
-        """Blank where there is no file, or none that can be opened."""
-        if path is None or not os.access(path, os.R_OK):
-            return cls("", 0, 0, "")
-        stat = path.stat()
-        return cls(str(path), stat.st_size, stat.st_mtime_ns, file_digest(path))
-
-    def matches(self, path: Path) -> bool:
-        """A file that has gone leaves its features as good as they were."""
-        if not os.access(path, os.R_OK):
-            return True
-        stat = path.stat()
-        now = (str(path), stat.st_size, stat.st_mtime_ns)
-        return now == self[:3] or _digest_once(*now) == self.digest
-
-
-@cache
-def _digest_once(path: str, size: int, modified: int) -> str:
-    """Images that were moved or copied are told by their contents, and one command asks often."""
-    return file_digest(Path(path))
 
 
 class Extracted(NamedTuple):
@@ -93,21 +66,31 @@ def write_shard(path: Path, images: Sequence[Extracted], stamp: Stamp) -> None:
     counts = [len(image.regions.boxes) if image.regions else 0 for image in images]
     tails = {"features": (stamp.summary["feature_size"],), "boxes": (4,)}
     text = h5py.string_dtype()
-    with h5py.File(path, "w") as file:
+    # In memory, since HDF5 does not recover from a failed write. 1.10 checksums its own records.
+    with h5py.File(content := io.BytesIO(), "w", libver=("v110", "v110")) as file:
+
+        def add(name: str, values: Any, dtype: Any = None) -> None:
+            array = np.asarray(values, dtype)
+            file.create_dataset(name, data=array, fletcher32=dtype is not text and array.size > 0)
+
         file.attrs["vqar"] = stamp.model_dump_json()
-        file["image_id"] = np.array([image.image_id for image in images], text)
-        file["error"] = np.array([image.error for image in images], text)
-        file["image_size"] = [i.regions.image_size if i.regions else (0, 0) for i in images]
-        file["region_count"] = counts
+        add("image_id", [image.image_id for image in images], text)
+        add("error", [image.error for image in images], text)
+        add("image_size", [i.regions.image_size if i.regions else (0, 0) for i in images])
+        add("region_count", counts)
         columns = zip(*(image.source for image in images), strict=True)
         for name, values in zip(Source._fields, columns, strict=True):
-            file[f"source/{name}"] = np.array(values, text if isinstance(values[0], str) else "i8")
+            add(f"source/{name}", values, text if isinstance(values[0], str) else "i8")
         for name, dtype in PER_REGION.items():
             array = np.zeros((len(images), max(counts), *tails.get(name, ())), dtype)
             for row, regions in found.items():
                 array[row, : counts[row]] = getattr(regions, name)
-            # Contiguous and uncompressed, which `read_features` relies on.
-            file[name] = array
+            if name == "features":
+                file[name] = array  # contiguous and unfiltered, which `read_features` relies on
+                add("checksum", [zlib.crc32(array[row, :n].data) for row, n in enumerate(counts)])
+            else:
+                add(name, array)
+    path.write_bytes(content.getbuffer())
 
 
 class FeatureStore:
@@ -133,9 +116,13 @@ class FeatureStore:
         self.errors: list[str] = []
         ids: list[str] = []
         counts: list[int] = []
+        checksums: list[int] = []
         for shard in self._shards:
-            with reading(shard), h5py.File(shard) as file:
+            with _opened(shard) as file:
+                parse_stamp(shard, file.attrs["vqar"])
                 features = file["features"]
+                # The dataset is optional.
+                checksums += _values(file.get("checksum", np.full(len(features), CHECKED)))
                 start, stride = features.id.get_offset() or 0, features.nbytes // len(features)
                 self._places += [(shard, start + row * stride) for row in range(len(features))]
                 columns = (_values(file[f"source/{name}"]) for name in Source._fields)
@@ -145,6 +132,8 @@ class FeatureStore:
                 counts += _values(file["region_count"])
         self._row_of = {image_id: row for row, image_id in enumerate(ids)}
         self.region_counts = np.array(counts, np.int64)
+        # Each image is checked when it is first read.
+        self.unchecked = np.array(checksums, np.int64)
         self.max_regions = max(counts, default=0)
 
     @property
@@ -184,12 +173,9 @@ class FeatureStore:
 
     def outdated(self, files: Mapping[str, Path | None]) -> list[str]:
         """The images whose file is no longer the one that was extracted."""
-        return [
-            image_id
-            for image_id, path in files.items()
-            if path and image_id in self and not self.imported
-            if not self.sources[self.row(image_id)].matches(path)
-        ]
+        held = {key: path for key, path in files.items() if path and key in self}
+        pairs = {key: (self.sources[self.row(key)], path) for key, path in held.items()}
+        return [] if self.imported else changed(pairs)
 
     def fingerprint(self, files: Mapping[str, Path | None]) -> str:
         """Covers these images alone, so adding others to the store makes nothing stale."""
@@ -198,9 +184,9 @@ class FeatureStore:
                 f"{self.path} lacks {len(missing):,} of the split's {len(files):,} images "
                 f"({some(missing)}). {self._remedy}"
             )
-        if changed := self.outdated(files):
+        if edited := self.outdated(files):
             raise StaleError(
-                f"The files of images {some(changed)} are not the ones that {self.path} was "
+                f"The files of images {some(edited)} are not the ones that {self.path} was "
                 "extracted from. Run `vqar extract-features`."
             )
         digests = [self.sources[row].digest for row in self.rows(files)]
@@ -212,10 +198,14 @@ class FeatureStore:
         for target, row in zip(features, rows, strict=True):
             shard, offset = self._places[row]
             wanted = target[: self.region_counts[row]]
-            with shard.open("rb") as file:
+            with reading(shard), shard.open("rb", buffering=0) as file:
                 file.seek(offset)
                 if file.readinto(wanted) != wanted.nbytes:
-                    raise VqarError(f"{shard} is cut short. Delete it and extract again.")
+                    raise ValueError("it is cut short")
+                checksum = self.unchecked[row]
+                if checksum != CHECKED and checksum != zlib.crc32(wanted.data):
+                    raise ValueError("an image's features fail their checksum")
+                self.unchecked[row] = CHECKED
         return features
 
     def regions(self, image_id: str) -> Regions:
@@ -261,9 +251,15 @@ class FeatureStore:
     def _read_all(self, name: str) -> list[np.ndarray]:
         parts = []
         for shard in self._shards:
-            with reading(shard), h5py.File(shard) as file:
+            with _opened(shard) as file:
                 parts.append(file[name][()])
         return parts
+
+
+@contextmanager
+def _opened(shard: Path) -> Iterator[h5py.File]:
+    with reading(shard, RuntimeError), h5py.File(shard) as file:
+        yield file
 
 
 def _values(dataset: h5py.Dataset) -> list:

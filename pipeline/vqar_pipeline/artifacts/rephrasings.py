@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from vqar_pipeline.artifacts.stamp import Stamp, read_table, write_table
 from vqar_pipeline.workspace import Workspace
+from vqar_pipeline.writing import atomic
 
 SCHEMA = pa.schema(
     {
@@ -35,8 +36,11 @@ def write_rephrasings(
     rejects: list[dict[str, Any]],
     stamp: Stamp,
 ) -> Stamp:
-    write_table(workspace.rejects(split), pa.Table.from_pylist(rejects, REJECTS_SCHEMA), stamp)
-    return write_table(workspace.rephrase(split), pa.Table.from_pylist(kept, SCHEMA), stamp)
+    # A full disk changes neither file, and the one that marks the work as done gets its name last.
+    with atomic(workspace.rephrase(split)) as partial:
+        written = write_table(partial, pa.Table.from_pylist(kept, SCHEMA), stamp)
+        write_table(workspace.rejects(split), pa.Table.from_pylist(rejects, REJECTS_SCHEMA), stamp)
+    return written
 
 
 def read_rephrasings(workspace: Workspace, split: str) -> pa.Table:

@@ -13,8 +13,8 @@ from pydantic import BaseModel
 
 from vqar_pipeline.config import differences
 from vqar_pipeline.errors import VqarError, first_line, some
-from vqar_pipeline.files import atomic, write_json
 from vqar_pipeline.progress import log
+from vqar_pipeline.writing import atomic, write_json
 
 FORMAT = 1
 
@@ -37,6 +37,7 @@ class Stamp(BaseModel):
 @contextmanager
 def reading(path: Path, *kinds: type[Exception]) -> Iterator[None]:
     caught: tuple[type[Exception], ...] = (OSError, ValueError, KeyError, TypeError, *kinds)
+    caught += (RecursionError, pa.ArrowException)
     try:
         yield
     except caught as error:
@@ -49,12 +50,16 @@ def reading(path: Path, *kinds: type[Exception]) -> Iterator[None]:
 def read_stamp(path: Path) -> Stamp:
     with reading(path):
         is_table = path.suffix == ".parquet"
-        values = json.loads(
-            pq.read_schema(path).metadata[b"vqar"] if is_table else path.read_bytes()
+        return parse_stamp(
+            path, pq.read_schema(path).metadata[b"vqar"] if is_table else path.read_bytes()
         )
-        if values["format"] > FORMAT:
-            raise VqarError(f"{path} was written by a newer vqar. Upgrade vqar to read it.")
-        return Stamp.model_validate(values)
+
+
+def parse_stamp(path: Path, text: str | bytes) -> Stamp:
+    values = json.loads(text)
+    if values["format"] > FORMAT:
+        raise VqarError(f"{path} was written by a newer vqar. Upgrade vqar to read it.")
+    return Stamp.model_validate(values)
 
 
 def write_stamp(path: Path, stamp: Stamp) -> None:
@@ -62,7 +67,8 @@ def write_stamp(path: Path, stamp: Stamp) -> None:
 
 
 def read_table(path: Path, columns: list[str] | None = None) -> pa.Table:
-    with reading(path), pq.ParquetFile(path) as file:
+    with reading(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
+        parse_stamp(path, file.schema_arrow.metadata[b"vqar"])
         return file.read(columns)
 
 
@@ -75,7 +81,9 @@ def write_table(path: Path, table: pa.Table, stamp: Stamp) -> Stamp:
     stamp = stamp.with_(fingerprint=digest.hexdigest()[:16])
     with atomic(path) as partial:
         stamped = table.replace_schema_metadata({"vqar": stamp.model_dump_json()})
-        pq.write_table(stamped, partial, compression="zstd", row_group_size=65_536)
+        pq.write_table(
+            stamped, partial, compression="zstd", row_group_size=65_536, write_page_checksum=True
+        )
     return stamp
 
 

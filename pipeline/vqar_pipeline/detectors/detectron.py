@@ -18,6 +18,7 @@ from torch import Tensor
 
 from vqar_pipeline.artifacts.features import Regions
 from vqar_pipeline.detectors import DetectorConfig, Picture
+from vqar_pipeline.detectors.arrays_only import read_arrays
 from vqar_pipeline.detectors.proposals import or_whole_image, select_regions
 from vqar_pipeline.device import best_device
 from vqar_pipeline.errors import VqarError, some
@@ -88,6 +89,18 @@ class Detectron:
 class _WholeCheckpointer(DetectionCheckpointer):
     """detectron2 only warns of weights that a checkpoint lacks, and leaves them random."""
 
+    def _load_file(self, filename: str) -> Any:
+        """detectron2 would unpickle anything, and the file may have come in a run's folder."""
+        if not filename.endswith(".pkl"):
+            state = torch.load(filename, map_location="cpu", weights_only=True)
+            return state if "model" in state else {"model": state}
+        state = read_arrays(Path(filename))
+        if {"model", "__author__"} <= state.keys():
+            return state
+        # Caffe2's layout, whose names detectron2 converts.
+        blobs = {k: v for k, v in state.get("blobs", state).items() if "_momentum" not in k}
+        return {"model": blobs, "__author__": "Caffe2", "matching_heuristics": True}
+
     def _log_incompatible_keys(self, keys: Any) -> None:
         if unfit := [*(name for name, *_ in keys.incorrect_shapes), *keys.missing_keys]:
             raise ValueError(f"it has no fitting weights for {some(dict.fromkeys(unfit), 2)}")
@@ -98,7 +111,8 @@ def _configuration(config: DetectorConfig) -> tuple[Any, str]:
     cfg = get_cfg()
     # Visual Genome configs add attribute keys and heads. Their detection layers are stock.
     cfg.set_new_allowed(True)
-    cfg.merge_from_file(config.detector if is_file else model_zoo.get_config_file(config.detector))
+    path = config.detector if is_file else model_zoo.get_config_file(config.detector)
+    cfg.merge_from_file(path, allow_unsafe=False)
     model = cfg.MODEL
     for head in (model.ROI_HEADS, model.ROI_BOX_HEAD):
         head.NAME = head.NAME.removeprefix("Attribute")

@@ -11,6 +11,7 @@ from vqar_pipeline.config import Config, NameOrFolder
 from vqar_pipeline.language import guard
 from vqar_pipeline.language.encoder import DEFAULT_ENCODER, SentenceEncoder
 from vqar_pipeline.language.words import wording_key
+from vqar_pipeline.limits import QUESTION_LENGTH
 from vqar_pipeline.pretrained import identity
 
 CHUNK = 8192
@@ -74,6 +75,8 @@ class Sieve:
         return new
 
     def _objection(self, question: str, candidate: str) -> str | None:
+        if len(candidate) > QUESTION_LENGTH:
+            return "too long"
         if wording_key(candidate) == wording_key(question):
             return "unchanged"
         return guard.objection(question, candidate) if self.config.guard else None

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile
+from zlib import error as ZlibError
 
 import numpy as np
 
 from vqar_pipeline.artifacts.features import Regions
 from vqar_pipeline.errors import VqarError, first_line
 from vqar_pipeline.images import canonical_id
+from vqar_pipeline.limits import check_zip
 
 LAYOUTS = {6: "bottom-up TSV", 10: "LXMERT TSV"}
 NPZ = "npz"
@@ -72,7 +74,7 @@ def load(entry: Entry) -> Parsed:
 def _attempt(parse: Callable[..., Parsed], source: Path | bytes) -> Parsed | str:
     try:
         return parse(source)
-    except (ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+    except (ValueError, KeyError, TypeError, EOFError, MemoryError, BadZipFile, ZlibError) as error:
         return first_line(error)
 
 
@@ -97,6 +99,7 @@ def _tsv_row(line: bytes) -> Parsed:
 
 
 def _npz(path: Path) -> Parsed:
+    check_zip(path, "npz file")
     with np.load(path, allow_pickle=False) as file:
         features, boxes = file["x"], file["bbox"].reshape(-1, 4)
         size = (int(file["image_w"].item()), int(file["image_h"].item()))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vqar_pipeline.errors import VqarError, some
+from vqar_pipeline.limits import QUESTION_LENGTH, check_nesting
 from vqar_pipeline.readers.tables import Row, column_key, read_rows
 
 # Each role's usual column names, the preferred first.
@@ -89,6 +90,11 @@ class Record(NamedTuple):
             raise self.error(f"a spreadsheet has rounded the {role} to {text}. Format it as text")
         return text and re.sub(r"^(\d+)\.0+$", r"\1", text)
 
+    def wording(self, role: str) -> str | None:
+        if (text := self.text(role)) and len(text) > QUESTION_LENGTH:
+            raise self.error(f"the {role} is over the limit of {QUESTION_LENGTH:,} characters")
+        return text
+
     def required(self, role: str, text: str | None) -> str:
         if not text:
             raise self.error(f"the {role} is missing or empty")
@@ -118,8 +124,8 @@ class Record(NamedTuple):
         spaced = re.sub(r"""(?<=['"])\s+(?=['"])""", ", ", value.strip())
         for parse, text in ((json.loads, value), (ast.literal_eval, spaced)):
             try:
-                return parse(text)
-            except (ValueError, SyntaxError, RecursionError, TypeError):
+                return check_nesting(parse(text))
+            except (ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
                 continue
         raise self.error(f'cannot read {value!r:.60} as a list. Write one as ["a", "b"]')
 

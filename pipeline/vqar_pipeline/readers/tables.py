@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from vqar_pipeline import limits
 from vqar_pipeline.errors import VqarError, first_line, some
 from vqar_pipeline.files import parse_file, read_text, require_file
 from vqar_pipeline.progress import log
@@ -66,7 +67,7 @@ def _objects(path: Path, placed: Iterable[tuple[str, Any]]) -> list[Row]:
     for place, value in placed:
         if not isinstance(value, dict):
             raise VqarError(f"{path}, {place}: expected an object, not {value!r:.60}.")
-        values = {column_key(key): cell for key, cell in value.items()}
+        values = dict(zip(map(column_key, value), value.values(), strict=False))
         if len(values) < len(value):
             raise VqarError(f"{path}, {place}: two of its keys differ only in case or punctuation.")
         rows.append(Row(place, values))
@@ -81,12 +82,22 @@ def _parquet(path: Path) -> Table:
     try:
         # Pictures held in the file are left there; their paths are read.
         with pq.ParquetFile(path) as file:
+            _check_size(path, file.metadata)
             leaves = [column.path for column in file.schema if column.name == "bytes"]
             pictures = {leaf.removesuffix(".bytes") for leaf in leaves}
             columns = [f"{n}.path" if n in pictures else n for n in file.schema_arrow.names]
             return Table(_objects(path, _entries(file.read(columns).to_pylist())))
     except (OSError, pa.ArrowException) as error:
         raise VqarError(f"{path} is not valid Parquet: {first_line(error)}.") from error
+
+
+def _check_size(path: Path, about: Any) -> None:
+    if about.num_rows > limits.ROWS:
+        raise VqarError(f"{path} has {about.num_rows:,} rows, past the limit of {limits.ROWS:,}.")
+    groups = map(about.row_group, range(about.num_row_groups))
+    chunks = (group.column(number) for group in groups for number in range(about.num_columns))
+    read = (chunk for chunk in chunks if not chunk.path_in_schema.endswith(".bytes"))
+    limits.check_unpacked(path, "Parquet file", (chunk.total_uncompressed_size for chunk in read))
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -104,7 +115,7 @@ def _documents(data: bytes) -> list[tuple[str, Any]]:
     while (start := space.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         line, counted = line + text.count("\n", counted, start), start
         value, end = decoder.raw_decode(text, start)
-        documents.append((f"line {line}", value))
+        documents.append((f"line {line}", limits.check_nesting(value)))
     return documents
 
 
@@ -204,6 +215,7 @@ def _sheet(path: Path, main: Collection[str], known: Collection[str]) -> Cells:
     from openpyxl import load_workbook
 
     try:
+        limits.check_zip(path, "workbook")
         book = load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
     except (BadZipFile, KeyError, ValueError) as error:
         raise VqarError(f"{path} is not an Excel workbook: {first_line(error)}.") from error

@@ -26,10 +26,13 @@ from vqar_pipeline.language.pivots import Pivot, resolve_pivots
 from vqar_pipeline.language.round_trip import RoundTrip
 from vqar_pipeline.language.sieve import Sieve, SieveConfig
 from vqar_pipeline.progress import log
+from vqar_pipeline.workers import Advance, Executor, Workers, hire
 from vqar_pipeline.workspace import Workspace
 
 if TYPE_CHECKING:
     from vqar_pipeline.language.translator import Translator
+
+Load = Callable[[str], "Translator"]
 
 SHARD_SIZE = 2048
 STEP = 512
@@ -46,7 +49,11 @@ class TranslateConfig(SieveConfig):
 
 
 def back_translate(
-    workspace: Workspace, split: str, config: TranslateConfig, force: bool = False
+    workspace: Workspace,
+    split: str,
+    config: TranslateConfig,
+    force: bool = False,
+    executor: Executor = "local",
 ) -> Stamp:
     inputs = Freshness(workspace).require([f"questions/{split}"])
     pivots = resolve_pivots(config.pivots)
@@ -61,33 +68,46 @@ def back_translate(
         if same and old.fingerprint == shards_fingerprint(folder):
             log(f"{folder.path} is up to date.")
             return old
+    with folder.claimed(), hire(executor, partial(_loader, config.precision)) as workers:
+        return _translate(workspace, split, config, pivots, stamp, start_over, workers)
 
+
+def _translate(
+    workspace: Workspace,
+    split: str,
+    config: TranslateConfig,
+    pivots: list[Pivot],
+    stamp: Stamp,
+    start_over: bool,
+    workers: Workers,
+) -> Stamp:
+    folder = translation_folder(workspace, split)
     wordings = read_originals(workspace, split)["question"].unique().to_pylist()
+    samples = wordings[:: -(-len(wordings) // SAMPLES)]
     done = SCHEMA.empty_table() if start_over else read_translations(workspace, split)
-    sieve = Sieve(config)
+    # Wordings that every pivot has had need no more sifting, however many are added.
+    tries = done.filter(pc.field("pivot").isin([pivot.name for pivot in pivots]))
+    tries = tries.group_by("question").aggregate([("pivot", "count_distinct")])
+    settled = tries.filter(pc.field("pivot_count_distinct") == len(pivots))["question"]
+    sieve, skipped = Sieve(config), {}
     if not config.all_pivots:
         sieve.encoder.encode(wordings[:1])  # an encoder that cannot load fails before any writing
-    load, skipped = _loader(config), {}
-
-    def translate(pivot: Pivot, pending: list[str], start_over: bool) -> str | None:
-        round_trip = RoundTrip(pivot, load, config.beams)
-        if not (fault := round_trip.fault(wordings[:: -(-len(wordings) // SAMPLES)])):
-            with folder.writing(stamp, start_over):
-                title = f"Translating {split} via {pivot.name}"
-                work = partial(_translate_shard, round_trip, stamp)
-                folder.run(pending, work, shard_size=SHARD_SIZE, title=title, unit="wordings")
-        return fault
 
     for pivot in pivots:
         tried = set(_of_pivot(done, pivot)["question"].to_pylist())
         pending = [text for text in wordings if text not in tried and not sieve.has_enough(text)]
-        if pending and (fault := translate(pivot, pending, start_over)):
+        if pending and (fault := workers.ask(partial(_fault, pivot, config.beams, samples))):
             log(f"Skipping the pivot {pivot.name}: {fault}.")
             skipped[pivot.name] = fault
         elif pending:
+            folder.begin(stamp, start_over)
+            title = f"Translating {split} via {pivot.name}"
+            work = partial(_translate_shard, pivot, config.beams, stamp)
+            folder.run(pending, work, workers, shard_size=SHARD_SIZE, title=title, unit="wordings")
             start_over, done = False, read_translations(workspace, split)
         if not config.all_pivots and pivot is not pivots[-1]:
-            sieve.add(candidates(_of_pivot(done, pivot)))
+            unsettled = ~pc.field("question").isin(settled.combine_chunks())
+            sieve.add(candidates(_of_pivot(done, pivot).filter(unsettled)))
     if len(skipped) == len(pivots):
         raise VqarError(f"Every pivot failed its check ({some(skipped)}). Give other --pivots.")
 
@@ -121,23 +141,30 @@ def _of_pivot(table: pa.Table, pivot: Pivot) -> pa.Table:
     return table.filter(pc.field("pivot") == pivot.name)
 
 
-def _loader(config: TranslateConfig) -> Callable[[str], "Translator"]:
+def _loader(precision: str) -> Load:
     from vqar_pipeline.language.translator import Translator
 
     # One pair at a time, which the next pivot may share.
-    return lru_cache(maxsize=2)(lambda model: Translator(model, config.precision))
+    return lru_cache(maxsize=2)(lambda model: Translator(model, precision))
+
+
+def _fault(pivot: Pivot, beams: int, samples: list[str], load: Load) -> str | None:
+    return RoundTrip(pivot, load, beams).fault(samples)
 
 
 def _translate_shard(
-    round_trip: RoundTrip,
+    pivot: Pivot,
+    beams: int,
     stamp: Stamp,
+    load: Load,
     wordings: Sequence[str],
     path: Path,
-    advance: Callable[[int], None],
+    advance: Advance,
 ) -> None:
+    round_trip = RoundTrip(pivot, load, beams)
     returned = []
     for start in range(0, len(wordings), STEP):
         chunk = wordings[start : start + STEP]
         returned += round_trip(chunk)
         advance(len(chunk))
-    write_shard(path, round_trip.pivot.name, list(zip(wordings, returned, strict=True)), stamp)
+    write_shard(path, pivot.name, list(zip(wordings, returned, strict=True)), stamp)

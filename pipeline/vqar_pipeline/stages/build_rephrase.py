@@ -21,6 +21,7 @@ from vqar_pipeline.language.words import wording_key
 from vqar_pipeline.progress import progress
 from vqar_pipeline.readers.records import Records
 from vqar_pipeline.workspace import Workspace
+from vqar_pipeline.writing import sole_writer
 
 STEP = 8192
 
@@ -40,7 +41,11 @@ def build_rephrase(
     stamp = Stamp(settings=config.plain(), inputs=inputs, sources=config.identity() | sources)
     if current := current_stamp(workspace.rephrase(split), stamp, force):
         return current
+    with sole_writer(workspace.rephrase(split)), sole_writer(workspace.rejects(split)):
+        return _build(workspace, split, config, stamp)
 
+
+def _build(workspace: Workspace, split: str, config: RephraseConfig, stamp: Stamp) -> Stamp:
     questions = read_originals(workspace, split).select(["question_id", "image_id", "question"])
     wordings, sieve = questions["question"].unique(), Sieve(config)
     if config.candidates:

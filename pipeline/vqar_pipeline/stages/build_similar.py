@@ -21,6 +21,7 @@ from vqar_pipeline.neighbours import find_neighbours
 from vqar_pipeline.pretrained import identity
 from vqar_pipeline.progress import progress
 from vqar_pipeline.workspace import Workspace
+from vqar_pipeline.writing import sole_writer
 
 # The questions that share a wording, and that wording's cosine with the one being served.
 Pool = tuple[list[int], float]
@@ -42,7 +43,11 @@ def build_similar(
     stamp = Stamp(settings=config.plain(), inputs=inputs, sources=sources)
     if current := current_stamp(workspace.similar(split), stamp, force):
         return current
+    with sole_writer(workspace.similar(split)):
+        return _build(workspace, split, config, stamp)
 
+
+def _build(workspace: Workspace, split: str, config: SimilarConfig, stamp: Stamp) -> Stamp:
     places = ["image_id", "rephrasing_of", "question_id"]
     questions = read_questions(workspace, split, ["question", *places])
     texts = questions["question"].to_pylist()

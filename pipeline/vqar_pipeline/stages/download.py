@@ -8,6 +8,7 @@ from vqar_pipeline.downloads import fetch, unpack
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
 from vqar_pipeline.workspace import Workspace
+from vqar_pipeline.writing import sole_writer
 
 VQA = "https://s3.amazonaws.com/cvmlp/vqa/mscoco/vqa"
 COCO = "http://images.cocodataset.org/zips"
@@ -83,11 +84,12 @@ def download(
         path = into / url.rsplit("/", 1)[1]
         result = path.with_suffix("") if path.suffix == ".zip" else path
         if not result.exists():
-            if not path.exists():
-                fetch(f"{mirror.rstrip('/')}/{path.name}" if mirror else url, path)
-            if result != path:
-                unpack(path, result)
-                path.unlink()
+            with sole_writer(path):
+                if not path.exists():
+                    fetch(f"{mirror.rstrip('/')}/{path.name}" if mirror else url, path)
+                if result != path:
+                    unpack(path, result)
+                    path.unlink()
         return result
 
     def located(file: File | None) -> Path | None:

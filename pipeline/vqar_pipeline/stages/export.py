@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,9 +16,9 @@ from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.augmented import augmented_questions
 from vqar_pipeline.data_card import data_card
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.files import atomic, refuse_to_overwrite
 from vqar_pipeline.progress import log
 from vqar_pipeline.workspace import Workspace
+from vqar_pipeline.writing import atomic, refuse_to_overwrite
 
 
 def export(
@@ -67,9 +68,9 @@ def export(
     files = {name: paths[name].name for name in writers}
     writers["README.md"] = _text_writer(data_card(split, stamps, counts, files))
     refuse_to_overwrite(paths.values(), force)
-    for name, write in writers.items():
-        with atomic(paths[name]) as partial:
-            write(partial)
+    with ExitStack() as together:  # a full disk leaves none, which would block the next try
+        for name, write in writers.items():
+            write(together.enter_context(atomic(paths[name])))
     return counts | {"files": [str(path) for path in paths.values()]}
 
 

@@ -1,5 +1,6 @@
 """`vqar extract-features`: regions for every image of every split."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,12 @@ from vqar_pipeline.errors import VqarError, some
 from vqar_pipeline.extraction import Job, extract
 from vqar_pipeline.files import file_digest
 from vqar_pipeline.progress import log
+from vqar_pipeline.workers import Executor
 from vqar_pipeline.workspace import Workspace
 
 
 def extract_features(
-    workspace: Workspace, config: DetectorConfig, force: bool = False
+    workspace: Workspace, config: DetectorConfig, force: bool = False, executor: Executor = "local"
 ) -> dict[str, Any]:
     files = _all_image_files(workspace)
     folder = feature_folder(workspace.features)
@@ -43,7 +45,7 @@ def extract_features(
         )
     else:
         work = [Job(image_id, image_id, files[image_id]) for image_id in jobs]
-        extract(folder, stamp, load_detector(config, files), work, start_over=bool(changes))
+        extract(folder, stamp, partial(load_detector, config, files), work, bool(changes), executor)
 
     unreadable = FeatureStore(folder.path).unreadable(files)
     for image_id, error in unreadable.items():

@@ -1,7 +1,7 @@
 """`vqar import-features`: a published feature dump, streamed into the store."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,16 +12,17 @@ import numpy as np
 from vqar_pipeline.artifacts.features import (
     Extracted,
     FeatureStore,
-    Source,
     feature_folder,
     write_shard,
 )
+from vqar_pipeline.artifacts.sources import Source
 from vqar_pipeline.artifacts.stamp import Stamp, require_force
 from vqar_pipeline.config import Config, UserPath, differences
 from vqar_pipeline.errors import VqarError, some
 from vqar_pipeline.files import fingerprint, read_names
 from vqar_pipeline.progress import log, progress
 from vqar_pipeline.readers import dumps
+from vqar_pipeline.workers import Advance
 from vqar_pipeline.workspace import Workspace
 
 SHARD_SIZE = 256
@@ -71,7 +72,8 @@ def import_features(
     if old and not changes:
         jobs = _remaining(FeatureStore(folder.path), jobs, force)
     if jobs:
-        with folder.writing(stamp, start_over=bool(changes)):
+        with folder.claimed():
+            folder.begin(stamp, start_over=bool(changes))
             work = partial(_import_shard, stamp)
             folder.run(jobs, work, shard_size=SHARD_SIZE, title="Importing", unit="images")
     unreadable = FeatureStore(folder.path).unreadable(images)
@@ -155,7 +157,7 @@ def _remaining(store: FeatureStore, rows: list[Found], force: bool) -> list[Foun
 
 
 def _import_shard(
-    stamp: Stamp, rows: Sequence[Found], path: Path, advance: Callable[[int], None]
+    stamp: Stamp, _tool: None, rows: Sequence[Found], path: Path, advance: Advance
 ) -> None:
     images = []
     for entry, error, _, digest, _ in rows:

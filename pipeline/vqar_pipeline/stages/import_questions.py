@@ -17,6 +17,7 @@ from vqar_pipeline.progress import log
 from vqar_pipeline.readers.records import Record, Records, collector_paused
 from vqar_pipeline.readers.tables import column_key
 from vqar_pipeline.workspace import Workspace
+from vqar_pipeline.writing import sole_writer
 
 Role = Literal[
     "question",
@@ -33,7 +34,6 @@ Role = Literal[
 ROLES = get_args(Role)
 LABELS = ("answer_type", "question_type", "explanation")
 HINT = "Name it with --column {role}=NAME."
-MAX_QUESTION_LENGTH = 2000
 
 
 class ImportConfig(Config):
@@ -50,7 +50,6 @@ class ImportConfig(Config):
         return {role: path for role, path in given.items() if path}
 
 
-@collector_paused()
 def import_questions(
     workspace: Workspace, split: str, config: ImportConfig, force: bool = False
 ) -> Stamp:
@@ -60,7 +59,12 @@ def import_questions(
     harmless = path.exists() and _only_adds(read_stamp(path), stamp)
     if current := current_stamp(path, stamp, force or harmless):
         return current
+    with sole_writer(path):
+        return _import(workspace, split, config, stamp)
 
+
+@collector_paused()
+def _import(workspace: Workspace, split: str, config: ImportConfig, stamp: Stamp) -> Stamp:
     chosen = stamp.settings["columns"]
     file = Records(config.questions, ROLES, "questions", chosen, HINT)
     notes = None
@@ -160,15 +164,10 @@ def _row(key: str, question: Record, annotation: Record | None) -> dict[str, Any
     image_id, labels = question.key("image"), annotation or question
     if annotation and image_id and annotation.key("image") not in (None, image_id):
         raise annotation.error(f"question {key} is on image {image_id} in {question.file.path}")
-    text = question.required("question", question.text("question"))
-    if len(text) > MAX_QUESTION_LENGTH:
-        raise question.error(
-            f"the question is over the limit of {MAX_QUESTION_LENGTH:,} characters"
-        )
     return {
         "question_id": key,
         "image_id": image_id,
-        "question": text,
+        "question": question.required("question", question.wording("question")),
         "answers": labels.answers(),
         "rephrasing_of": question.key("rephrasing_of"),
         "evidence_boxes": _evidence(labels) or _evidence(question),

@@ -10,6 +10,7 @@ from vqar_pipeline.config import Config
 from vqar_pipeline.progress import progress
 from vqar_pipeline.relevance import DEFAULT_SCORE_FLOOR, build_index
 from vqar_pipeline.workspace import Workspace
+from vqar_pipeline.writing import sole_writer
 
 
 class OverlapConfig(Config):
@@ -25,8 +26,13 @@ def index_overlap(
     stamp = Stamp(settings=config.plain(), inputs=inputs)
     if current := current_stamp(workspace.overlap(split), stamp, force):
         return current
+    with sole_writer(workspace.overlap(split)):
+        return _index(freshness, split, config, stamp)
 
-    store, questions = freshness.store, read_questions(workspace, split)
+
+def _index(freshness: Freshness, split: str, config: OverlapConfig, stamp: Stamp) -> Stamp:
+    workspace, store = freshness.workspace, freshness.store
+    questions = read_questions(workspace, split)
     with progress(f"Indexing {split}", len(questions), "questions") as advance:
         index = build_index(store, questions, config.score_floor, advance)
     summary = {

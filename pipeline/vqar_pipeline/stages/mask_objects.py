@@ -50,7 +50,7 @@ def mask_objects(workspace: Workspace, split: str, force: bool = False) -> Stamp
     resuming = old is not None and old.inputs == stamp.inputs
     done = FeatureStore(folder.path) if resuming else ()
     if pending := [job for job in jobs.values() if job.key not in done]:
-        extract(folder, stamp, load_detector(config, files), pending, start_over=not resuming)
+        extract(folder, stamp, partial(load_detector, config, files), pending, not resuming)
     summary = {"questions": len(rows), "images": len(jobs)}
     return write_masked(workspace, split, rows, stamp.with_(summary=summary))
 

@@ -18,6 +18,7 @@ from vqar_pipeline.config import Config
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.words import tokens
 from vqar_pipeline.workspace import Workspace
+from vqar_pipeline.writing import sole_writer
 
 DEFAULTS = {"images": ("fit", "dev", 0.1), "priors": ("cp-train", "cp-test", 0.3)}
 
@@ -52,7 +53,14 @@ def carve(workspace: Workspace, config: SplitConfig, force: bool = False) -> dic
     current = [current_stamp(workspace.questions(name), stamp, force) for name in names]
     if current[0] and current[1]:
         return current[0].summary["carved"]
+    with sole_writer(workspace.questions(names[0])), sole_writer(workspace.questions(names[1])):
+        return _carve(workspace, config, source, stamp)
 
+
+def _carve(
+    workspace: Workspace, config: SplitConfig, source: dict[str, Any], stamp: Stamp
+) -> dict[str, Any]:
+    names, share = config.names(), stamp.settings["share"]
     table = read_questions(workspace, config.split)
     originals = table.filter(table["rephrasing_of"].is_null())
     draw = random.Random(config.seed)

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.questions import questions_stamp, read_questions
-from vqar_pipeline.files import refuse_to_overwrite, write_json
 from vqar_pipeline.workspace import Workspace
+from vqar_pipeline.writing import refuse_to_overwrite, write_json
 from vqar_trainer.evaluation.answering import Answerer, store_for
 from vqar_trainer.evaluation.outcomes import label_of, run_outcomes
 from vqar_trainer.evaluation.scorer import Scorer

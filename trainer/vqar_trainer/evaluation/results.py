@@ -30,8 +30,9 @@ def evaluate_results(
 def read_answers(scorer: Scorer, path: Path) -> list[str]:
     """An export holds both kinds of rephrasing, so a file may answer the kind not scored too."""
     workspace, split = scorer.workspace, scorer.split
-    exported = read_questions(workspace, split, ["question_id"])["question_id"].to_pylist()
+    exported = []
     if workspace.rephrase(split).exists():
+        exported = read_questions(workspace, split, ["question_id"])["question_id"].to_pylist()
         exported += generated_ids(read_rephrasings(workspace, split), exported)
     return read_results(path, scorer.questions["question_id"].to_pylist(), split, exported)
 

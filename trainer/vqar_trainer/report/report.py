@@ -9,9 +9,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from vqar_pipeline.artifacts.questions import questions_stamp
 from vqar_pipeline.errors import MissingError, VqarError
-from vqar_pipeline.files import refuse_to_overwrite, write_text
 from vqar_pipeline.progress import log
 from vqar_pipeline.workspace import Workspace
+from vqar_pipeline.writing import refuse_to_overwrite, write_text
 from vqar_trainer.evaluation.outcomes import label_of
 from vqar_trainer.evaluation.scorer import Scorer
 from vqar_trainer.evaluation.scores import Scoring
