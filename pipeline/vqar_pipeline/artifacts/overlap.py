@@ -68,8 +68,10 @@ def write_overlap(
     columns = {name: questions[name] for name in ("question_id", "image_id")}
     for name in PER_REGION:
         columns[name] = _lists(getattr(index, name)[present], region_counts)
-    rows, labels = np.unpackbits(index.named_labels, axis=1).nonzero()
-    columns["named_labels"] = _lists(labels, np.bincount(rows, minlength=len(questions)))
+    rows, places = index.named_labels.nonzero()  # all the bits at once would take a byte each
+    found, bits = np.unpackbits(index.named_labels[rows, places, None], axis=1).nonzero()
+    counts = np.bincount(rows[found], minlength=len(questions))
+    columns["named_labels"] = _lists(8 * places[found] + bits, counts)
     return write_table(workspace.overlap(split), pa.table(columns), stamp)
 
 

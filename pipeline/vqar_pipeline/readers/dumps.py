@@ -1,6 +1,5 @@
 """Published feature dumps: bottom-up TSV, LXMERT TSV, and one npz to an image."""
 
-import base64
 import hashlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,6 +8,7 @@ from zipfile import BadZipFile
 from zlib import error as ZlibError
 
 import numpy as np
+import pybase64
 
 from vqar_pipeline.artifacts.features import Regions
 from vqar_pipeline.errors import VqarError, first_line
@@ -17,6 +17,8 @@ from vqar_pipeline.limits import check_zip
 
 LAYOUTS = {6: "bottom-up TSV", 10: "LXMERT TSV"}
 NPZ = "npz"
+# About a row. The default buffer would fetch one in fifty pieces.
+LINE_BYTES = 2**19
 
 
 class Entry(NamedTuple):
@@ -54,9 +56,9 @@ def scan(path: Path, advance: Callable[[int], None]) -> Iterator[tuple[Entry, Pa
         advance(path.stat().st_size)
         return
     offset = 0
-    with path.open("rb") as file:
+    with path.open("rb", LINE_BYTES) as file:
         for number, line in enumerate(file, 1):
-            if line.strip():
+            if not line.isspace():
                 name = line[:500].split(b"\t")[0].decode("utf-8-sig", "replace").strip()
                 yield Entry(canonical_id(name), path, offset, number), _attempt(_tsv_row, line)
             offset += len(line)
@@ -66,7 +68,7 @@ def scan(path: Path, advance: Callable[[int], None]) -> Iterator[tuple[Entry, Pa
 def load(entry: Entry) -> Parsed:
     if not entry.line:
         return _npz(entry.path)
-    with entry.path.open("rb") as file:
+    with entry.path.open("rb", LINE_BYTES) as file:
         file.seek(entry.offset)
         return _tsv_row(file.readline())
 
@@ -79,13 +81,15 @@ def _attempt(parse: Callable[..., Parsed], source: Path | bytes) -> Parsed | str
 
 
 def _tsv_row(line: bytes) -> Parsed:
-    cells = line.strip().split(b"\t")
+    head, tab, last = line.strip().rpartition(b"\t")  # `split` would crawl through the features
+    cells = [*head.split(b"\t"), last] if tab else [last]
     if len(cells) not in LAYOUTS:
         raise ValueError(f"it has {len(cells)} columns, not 6 (bottom-up) or 10 (LXMERT)")
 
     def array(cell: bytes, dtype: str) -> np.ndarray:
         # Python 3 ports of the extractor wrote the bytes' repr.
-        return np.frombuffer(base64.b64decode(cell.removeprefix(b"b'").rstrip(b"'")), dtype)
+        text = cell.removeprefix(b"b'").rstrip(b"'")
+        return np.frombuffer(pybase64.b64decode(text), dtype)
 
     count, first, second = int(cells[-3]), int(cells[1]), int(cells[2])
     boxes, features = array(cells[-2], "<f4").reshape(count, 4), array(cells[-1], "<f4")

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,6 +20,8 @@ from vqar_pipeline.errors import VqarError
 from vqar_pipeline.progress import log
 from vqar_pipeline.workspace import Workspace
 from vqar_pipeline.writing import atomic, refuse_to_overwrite
+
+ROWS_AT_ONCE = 128
 
 
 def export(
@@ -48,8 +51,10 @@ def export(
     if form == "parquet":
         writers["questions.parquet"] = lambda path: pq.write_table(questions, path)
     else:
-        for role, content in _vqa_json(questions, split, source.get("licence")).items():
-            writers[f"{role}.json"] = _text_writer(json.dumps(content))
+        answered = pc.max(pc.list_value_length(questions["answers"])).as_py()
+        for role in ["questions", "annotations"][: 2 if answered else 1]:
+            write = partial(_write_vqa_json, role, questions, split, source.get("licence"))
+            writers[f"{role}.json"] = write
     pairs = similar.SCHEMA.empty_table()
     if "similar" in stamps:
         pairs = _ids_as_given(similar.read_similar(workspace, split), source["integer_ids"])
@@ -84,35 +89,40 @@ def _ids_as_given(table: pa.Table, integer_ids: list[str]) -> pa.Table:
     return table.cast(pa.schema(fields))
 
 
-def _vqa_json(table: pa.Table, split: str, licence: Any) -> dict[str, dict[str, Any]]:
-    questions, annotations = [], []
-    for row in table.to_pylist():
-        ids = {key: row[key] for key in ("question_id", "image_id")}
-        extras = ("rephrasing_of", "explanation", "evidence_boxes", "similarity", "source")
-        question = ids | {"question": row["question"]}
-        questions.append(question | {key: row[key] for key in extras if row[key] is not None})
-        top, answers = top_answer(row["answers"]), row["answers"]
-        annotations.append(
-            ids
-            | {key: row[key] or "" for key in ("question_type", "answer_type")}
-            | {
-                "multiple_choice_answer": next(
-                    (a for a in answers if a and normalise(a) == top), ""
-                ),
-                "answers": [{"answer": a or "", "answer_id": n} for n, a in enumerate(answers, 1)],
-            }
-        )
+def _write_vqa_json(role: str, table: pa.Table, split: str, licence: Any, path: Path) -> None:
     wrapper = {
         "info": {"description": f"The split {split} with rephrasings, exported by vqar"},
         "task_type": "Open-Ended",
         "data_type": "mscoco",  # the official tools accept few others
         "data_subtype": split,
         "license": licence or {},
+        role: [],
     }
-    files = {"questions": wrapper | {"questions": questions}}
-    if any(annotation["answers"] for annotation in annotations):
-        files["annotations"] = wrapper | {"annotations": annotations}
-    return files
+    entry = _annotation
+    if role == "questions":
+        entry, table = _question, table.drop_columns("answers")
+    with path.open("w", encoding="utf-8") as file:
+        file.write(json.dumps(wrapper).removesuffix("]}"))
+        for start in range(0, len(table), ROWS_AT_ONCE):
+            entries = [entry(row) for row in table.slice(start, ROWS_AT_ONCE).to_pylist()]
+            file.write(", " * bool(start) + json.dumps(entries)[1:-1])
+        file.write("]}")
+
+
+def _question(row: dict[str, Any]) -> dict[str, Any]:
+    extras = ("rephrasing_of", "explanation", "evidence_boxes", "similarity", "source")
+    question = {key: row[key] for key in ("question_id", "image_id", "question")}
+    return question | {key: row[key] for key in extras if row[key] is not None}
+
+
+def _annotation(row: dict[str, Any]) -> dict[str, Any]:
+    top, answers = top_answer(row["answers"]), row["answers"]
+    return {
+        **{key: row[key] for key in ("question_id", "image_id")},
+        **{key: row[key] or "" for key in ("question_type", "answer_type")},
+        "multiple_choice_answer": next((a for a in answers if a and normalise(a) == top), ""),
+        "answers": [{"answer": a or "", "answer_id": n} for n, a in enumerate(answers, 1)],
+    }
 
 
 def _text_writer(text: str) -> Callable[[Path], Any]:
