@@ -23,9 +23,13 @@ def covered_share(boxes: np.ndarray, cover: np.ndarray) -> np.ndarray:
     return np.minimum(covered / np.maximum(area(boxes), 1e-12), 1)
 
 
-def best_iou(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """For each box, its greatest intersection over union with any of `others`."""
+def iou(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """(boxes, others): intersection over union."""
     a, b = boxes[:, None], others[None]
     corners = [np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:])]
     shared = area(np.concatenate(corners, axis=-1))
-    return (shared / np.maximum(area(a) + area(b) - shared, 1e-12)).max(axis=1, initial=0)
+    return shared / np.maximum(area(a) + area(b) - shared, 1e-12)
+
+
+def best_iou(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return iou(boxes, others).max(axis=1, initial=0)

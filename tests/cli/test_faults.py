@@ -18,6 +18,7 @@ from vqar_pipeline.artifacts.features import FeatureStore, feature_folder
 from vqar_pipeline.artifacts.stamp import read_table
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.writing import sole_writer
+from vqar_trainer.curves import Curves
 from vqar_trainer.tensor_files import read_tensors
 from vqar_trainer.updater import Updater
 
@@ -99,6 +100,12 @@ def test_a_disk_that_fills_during_training_leaves_the_last_state(
     assert "Resuming toy from step 2" in vqar("train", "--name", "toy").err
     found = [(workspace.run(n) / "model.safetensors").read_bytes() for n in ("toy", "unbroken")]
     assert found[0] == found[1]
+
+
+def test_a_disk_with_no_room_for_the_curves(workspace):
+    workspace.run("toy").mkdir(parents=True)
+    with room_for_files_of(50), pytest.raises(VqarError, match=r"Could not write .*tfevents"):
+        Curves(workspace.run("toy") / "tensorboard", 1)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -150,6 +150,26 @@ def test_replacement_changes_features_only_where_it_may(prepared, bert, recipe):
     assert changes[2:].all() and changes[:2].any() == (recipe == "replace-random")
 
 
+def test_unrelated_regions_are_swapped_or_hidden_and_related_ones_never(prepared, bert):
+    methods = {"replacement": {"regions": "unrelated", "drop": 0.5}}
+    updater = toy.updater(prepared, "baseline", toy.options(bert, steps=30, methods=methods))
+    swaps, drops = np.zeros((2, 2, 6), int)
+    for passes in updater.steps():
+        before = passes[0].inputs.to("cpu").features
+        step = forward(updater, passes)
+        swapped = (step.inputs.features != before).any(-1).numpy()
+        hidden = ~step.inputs.region_mask.numpy()
+        assert not (swapped.any(1) & hidden.any(1)).any()
+        for row, asked in enumerate(step.rows.questions % 2):
+            swaps[asked] += swapped[row]
+            drops[asked] += hidden[row]
+            thing = before[row, asked, :4].argmax()
+            assert (step.inputs.features[row, swapped[row], thing] < 0.6).all()  # no second cat
+    # Region 2 lies on object 0.
+    expected = [[0, 1, 0, 1, 1, 1], [1, 0, 1, 1, 1, 1]]
+    assert (swaps > 0).tolist() == (drops > 0).tolist() == expected
+
+
 @pytest.fixture(scope="module")
 def shortcut(tmp_path_factory, bert):
     """In training the background gives the answer away, more loudly than the object does."""

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests import toy
 from tests.trainer.test_train import everything, fit, metrics, weights
@@ -124,3 +125,5 @@ def test_a_run_killed_twice_in_its_second_epoch_ends_as_an_unbroken_one(workspac
     fit(workspace, recipe, settings)
     torch.testing.assert_close(weights(workspace), weights(workspace, "unbroken"), atol=0, rtol=0)
     assert metrics(workspace) == metrics(workspace, "unbroken")
+    curves = EventAccumulator(str(workspace.run("run") / "tensorboard")).Reload()
+    assert [event.step for event in curves.Scalars("loss/bce")] == [3, 6, 9, 12, 15, 18, 20]

@@ -4,10 +4,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from torch.utils.tensorboard import SummaryWriter
-
 from vqar_pipeline.progress import log
-from vqar_pipeline.writing import room_for
+from vqar_trainer.curves import Curves
 from vqar_trainer.journal import Journal
 from vqar_trainer.runs import Run
 from vqar_trainer.tensor_files import read_tensors, write_tensors
@@ -33,10 +31,8 @@ class Recorder:
             log(f"Resuming {run.name} from step {self.journal.step:,}.")
         # The weights on disk may be from after the state was saved, so they vouch for themselves.
         self.chosen = read_tensors(run.weights)[1] if run.weights.exists() else {}
-        self.writer = None
-        if updater.processes.is_main:
-            with room_for(run.tensorboard):
-                self.writer = SummaryWriter(str(run.tensorboard), purge_step=self.journal.step + 1)
+        self.writes = updater.processes.is_main
+        self.curves = Curves(run.tensorboard, self.journal.step + 1) if self.writes else None
         self._saved_at = time.monotonic()
 
     def after_update(self, stopping: bool) -> None:
@@ -48,17 +44,13 @@ class Recorder:
         if step == total and not self.selecting:
             self._choose({"step": step})
         due = time.monotonic() - self._saved_at >= config.checkpoint_seconds
-        if self.writer and (due or stopping):
-            with room_for(self.run.tensorboard):
-                self.writer.flush()
+        if self.writes and (due or stopping):
             write_tensors(self.run.state, self.updater.tensors(), self.journal.model_dump())
             self._write_metrics()
             self._saved_at = time.monotonic()
 
     def close(self) -> None:
-        if self.writer:
-            with room_for(self.run.tensorboard):
-                self.writer.close()
+        if self.writes:
             self._write_metrics()
 
     def summary(self) -> dict[str, Any]:
@@ -85,14 +77,12 @@ class Recorder:
 
     def _choose(self, entry: dict[str, Any]) -> None:
         self.chosen = entry
-        if self.writer:
+        if self.writes:
             write_tensors(self.run.weights, self.updater.objective.model.state_dict(), entry)
 
     def _plot(self, figures: dict[str, float]) -> None:
-        if self.writer:
-            with room_for(self.run.tensorboard):
-                for name, value in figures.items():
-                    self.writer.add_scalar(name, value, self.journal.step)
+        if self.curves:
+            self.curves.add(self.journal.step, figures)
 
     def _write_metrics(self) -> None:
         self.run.write_metrics(self.journal.model_dump(include={"training", "validation"}))

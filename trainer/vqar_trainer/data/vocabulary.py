@@ -21,6 +21,9 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.answers)
 
+    def index(self, answer: str) -> int | None:
+        return self._index.get(normalise(answer))
+
     @classmethod
     def from_answers(
         cls, references: References, min_count: int | None, limit: int

@@ -5,6 +5,7 @@ from vqar_trainer.methods.base import Method, MethodSettings
 from vqar_trainer.methods.conclat import Conclat
 from vqar_trainer.methods.consistency import Consistency
 from vqar_trainer.methods.mixup import Mixup
+from vqar_trainer.methods.quiz import Quiz
 from vqar_trainer.methods.recast import Recast
 from vqar_trainer.methods.replacement import Replacement
 from vqar_trainer.methods.self_critical import SelfCritical
@@ -16,6 +17,7 @@ BUILT_IN: dict[str, type[Method]] = {
     "conclat": Conclat,
     "consistency": Consistency,
     "mixup": Mixup,
+    "quiz": Quiz,
     "recast": Recast,
     "replacement": Replacement,
     "self-critical": SelfCritical,

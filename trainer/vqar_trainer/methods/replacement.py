@@ -16,9 +16,12 @@ from vqar_trainer.step import Step
 
 
 class ReplacementSettings(MethodSettings):
-    regions: Literal["background", "random"] = "background"
+    # `unrelated` takes in objects too, and its donor is any training image.
+    regions: Literal["background", "random", "unrelated"] = "background"
     # The chance that each eligible region is replaced.
     share: float = Field(0.5, ge=0, le=1)
+    # The chance that a row's chosen regions are hidden, and not replaced.
+    drop: float = Field(0.0, ge=0, le=1)
     max_overlap: float = Field(DEFAULT_MAX_OVERLAP, ge=0, le=1)
 
 
@@ -28,9 +31,8 @@ class Replacement(Method):
 
     @classmethod
     def needs(cls, settings: ReplacementSettings) -> set[str]:
-        return {"features", "similar"} | (
-            {"overlap"} if settings.regions == "background" else set()
-        )
+        others = {"background": {"similar", "overlap"}, "random": {"similar"}}
+        return {"features"} | others.get(settings.regions, {"overlap"})
 
     def __init__(
         self, name: str, settings: ReplacementSettings, model: VqaModel, corpus: Corpus
@@ -39,7 +41,10 @@ class Replacement(Method):
         self.replacer = Replacer(name, settings, corpus)
 
     def edit_features(self, step: Step) -> None:
-        self.touched(step, self.replacer.apply(step, step.inputs.features).sum(axis=1) > 0)
+        replaced = self.replacer.apply(step, step.inputs.features)
+        dropped = self.replacer.chosen(step) & self.replacer.dropping(step)
+        step.inputs.region_mask = step.inputs.region_mask & step.tensor(~dropped)
+        self.touched(step, (replaced | dropped).sum(axis=1) > 0)
 
 
 class Replacer:
@@ -51,26 +56,42 @@ class Replacer:
         self.store = store = corpus.store
         if settings.regions == "background":
             self.eligible = corpus.overlap.replaceable(settings.max_overlap)
+        elif settings.regions == "unrelated":
+            unrelated = corpus.overlap.unrelated(settings.max_overlap)
+            self.eligible = unrelated & store.present[corpus.images]
         else:
             self.eligible = store.present[corpus.images]
 
     def donors(self, step: Draws) -> np.ndarray:
         """A question on another image: a partner in the group, else a mined neighbour, else -1."""
         questions, images = step.rows.questions, self.corpus.images
+        if self.settings.regions == "unrelated":
+            anyone = (step.draw(f"{self.name}/donor", "random") * len(images)).astype(int)
+            return np.where(images[anyone] != images[questions], anyone, -1)
         partners = questions[step.partners(f"{self.name}/partner")]
         mined = self.corpus.neighbours.pick(questions, step.draw(f"{self.name}/donor", "random"))
         return np.where(images[partners] != images[questions], partners, mined)
+
+    def chosen(self, step: Draws) -> np.ndarray:
+        return self.eligible[step.rows.questions] & (self._draws(step)[0] < self.settings.share)
+
+    def dropping(self, step: Draws) -> np.ndarray:
+        return step.draw(f"{self.name}/drop", "random", shape=(1,)) < self.settings.drop
+
+    def _draws(self, step: Draws) -> np.ndarray:
+        return step.draw(self.name, "random", shape=(2, self.store.max_regions)).swapaxes(0, 1)
 
     def apply(self, step: Draws, features: Tensor) -> np.ndarray:
         """Overwrite some of `features` in place, and return a mask of those regions."""
         questions, donors = step.rows.questions, self.donors(step)
         donor_images = self.corpus.images[donors]
-        offered = self.eligible[donors] & (donors >= 0)[:, None]
-        if self.settings.regions == "background":
+        whole = self.settings.regions == "unrelated"
+        offered = self.store.present[donor_images] if whole else self.eligible[donors]
+        offered = offered & (donors >= 0)[:, None]
+        if self.settings.regions != "random":
             offered &= ~self.corpus.overlap.names(questions, self.store.labels[donor_images])
-        chance, order = step.draw(self.name, "random", shape=(2, offered.shape[1])).swapaxes(0, 1)
-        replaced = self.eligible[questions] & (chance < self.settings.share)
-        replaced &= offered.any(axis=1, keepdims=True)
+        replaced = self.chosen(step) & ~self.dropping(step) & offered.any(axis=1, keepdims=True)
+        order = self._draws(step)[1]
 
         # Deal out the donor's regions in random order, starting again if they run out.
         deck = np.argsort(np.where(offered, order, np.inf), axis=1)

@@ -1,0 +1,97 @@
+import re
+from collections import Counter
+from dataclasses import replace
+from random import Random
+
+import numpy as np
+import pytest
+import torch
+
+from tests import toy
+from tests.trainer.test_effects import fit
+from tests.trainer.test_train import weights
+from vqar_pipeline.artifacts.features import FeatureStore
+from vqar_pipeline.errors import VqarError
+from vqar_pipeline.language.label_questions import plural
+from vqar_trainer.methods import quiz
+
+
+@pytest.fixture
+def settings(tmp_path, bert):
+    (tmp_path / "answers.txt").write_text("\n".join([*toy.COLOURS, "Yes", "No", "0", "1"]))
+    return toy.options(bert, vocabulary=tmp_path / "answers.txt", methods={"quiz": {}})
+
+
+def test_answers_are_true_and_the_word_alone_does_not_give_them(prepared, settings, monkeypatch):
+    monkeypatch.setattr(quiz, "RECAST", 0)
+    (method,) = toy.updater(prepared, "baseline", settings).objective.methods
+    store, draw, seen = FeatureStore(prepared.features), Random(0), Counter()
+    for image, text, answer in (method.ask(draw) for _ in range(2000)):
+        (thing,) = re.findall("|".join(toy.LABELS), text)
+        there = toy.LABELS.index(thing) in store.labels[image, :2]
+        assert answer == (str(int(there)) if text.startswith("How") else ["no", "yes"][there])
+        assert int(store.image_ids[image]) < 60  # a training image
+        seen[thing, answer] += 1
+    assert all(seen[thing, answer] > 30 for thing in toy.THINGS for answer in ("yes", "no"))
+
+
+def test_two_boxes_on_one_object_count_once(workspace):
+    regions = FeatureStore(workspace.features).regions("0")
+    boxes = np.array([[0, 0, 40, 40], [1, 1, 40, 40], [50, 0, 90, 40]] * 2)
+    found = {"labels": np.array([0, 0, 0, 1, 1, 1]), "scores": np.array([0.9] * 5 + [0.5])}
+    toy.add_features(workspace, {0: replace(regions, boxes=boxes, **found)})
+    store = FeatureStore(workspace.features)
+    objects = quiz.sure_objects(store, store.rows(["0"]), 0.8)
+    assert objects[store.row("0")].tolist() == [True, False, True, True, False, False]
+
+
+def test_plurals():
+    names = ["person", "wine glass", "bench", "skis", "bus", "hot dog"]
+    assert [*map(plural, names)] == [
+        "people",
+        "wine glasses",
+        "benches",
+        "skis",
+        "buses",
+        "hot dogs",
+    ]
+
+
+def test_it_teaches_questions_that_the_data_never_asks(tmp_path, settings, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(toy, "WORDINGS", [*toy.WORDINGS, "is there a how many cats dogs cars cups"])
+        bert = toy.tiny_bert(tmp_path / "bert")
+    monkeypatch.setattr(quiz, "RECAST", 0)  # into words that this tokenizer lacks
+    workspace = toy.build(tmp_path, bert, images=100)
+    store = FeatureStore(workspace.features)
+    rows = [
+        {
+            "question_id": 4 * image + label,
+            "image_id": image,
+            "question": f"Is there a {thing}?",
+            "answers": ["yes" if label in store.regions(str(image)).labels[:2] else "no"],
+        }
+        for image in range(100, 150)
+        for label, thing in enumerate(toy.THINGS)
+    ]
+    toy.add_split(workspace, "dev", rows, force=True)
+    more = {"steps": 500, "batch_size": 64, "schedule": "constant", "architecture": {"width": 96}}
+    more |= {"vocabulary": settings["vocabulary"], "methods": {"quiz": {"share": 1}}}
+    settings = toy.options(bert, "updn", **more)
+    assert fit(workspace, "quizzed", "baseline", settings)["vqa_score"] > 85  # guessing gives 50
+
+
+def test_accumulation_gives_the_whole_batchs_update(workspace, settings):
+    settings |= {"optimizer": "sgd", "learning_rate": 0.1}
+    settings["methods"] |= {"replacement": {"regions": "unrelated", "drop": 0.5}}
+    fit(workspace, "whole", "baseline", settings)
+    fit(workspace, "parts", "baseline", settings | {"accumulate": 8})
+    found, expected = weights(workspace, "parts"), weights(workspace, "whole")
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
+
+
+def test_with_nothing_to_ask_or_to_answer_it_says_so(prepared, settings):
+    with pytest.raises(VqarError, match="needs yes, no or numbers"):
+        toy.updater(prepared, "baseline", settings | {"vocabulary": None})
+    with pytest.raises(VqarError, match="Lower quiz's `min_score`"):
+        toy.updater(prepared, "baseline", settings | {"methods": {"quiz": {"min_score": 1}}})

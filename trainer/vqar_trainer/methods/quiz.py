@@ -1,0 +1,108 @@
+"""Extra questions that the detector's labels answer, which teach a model to match words to regions.
+
+A small data set has too few questions for that, and its models come to answer from the words alone.
+"""
+
+from random import Random
+from typing import Any, ClassVar
+
+import numpy as np
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor
+
+from vqar_pipeline.artifacts.features import FeatureStore
+from vqar_pipeline.boxes import iou
+from vqar_pipeline.errors import VqarError
+from vqar_pipeline.language.label_questions import ask_how_many, ask_whether
+from vqar_pipeline.language.recasting import recast
+from vqar_trainer.data.corpus import Corpus
+from vqar_trainer.data.inputs import Inputs, Wordings, gather_regions
+from vqar_trainer.methods.base import Method, MethodSettings
+from vqar_trainer.methods.losses import answer_loss
+from vqar_trainer.models import VqaModel
+from vqar_trainer.step import Step
+
+# The chance of asking about a label of the image. Other labels are drawn by how common they are, so
+# that the word does not give the answer away. People seldom ask for a count of nothing.
+OWN_LABEL = {"whether": 0.4, "count": 0.8}
+RECAST = 0.3
+SAME_OBJECT = 0.7  # intersection over union
+
+
+class QuizSettings(MethodSettings):
+    share: float = Field(0.5, gt=0, le=1)  # of the rows, each of which brings one extra question
+    weight: float = Field(1.0, ge=0)
+    min_score: float = Field(0.8, gt=0, le=1)
+
+
+class Quiz(Method):
+    Settings: ClassVar[type[MethodSettings]] = QuizSettings
+    compilable = True
+
+    @classmethod
+    def needs(cls, settings: Any) -> set[str]:
+        return {"features", "overlap"}  # the index stands for features that have labels
+
+    def __init__(self, name: str, settings: QuizSettings, model: VqaModel, corpus: Corpus) -> None:
+        super().__init__(name, settings, model, corpus)
+        assert corpus.store
+        self.store, images = corpus.store, np.unique(corpus.images)
+        self.objects = sure_objects(self.store, images, settings.min_score)
+        rows, regions = self.objects.nonzero()
+        found = np.unique(np.column_stack([rows, self.store.labels[rows, regions]]), axis=0)
+        self.common = found[:, 1]  # a label once for each image that has it
+        if not len(self.common):
+            raise VqarError(f"No region scores {settings.min_score}. Lower {name}'s `min_score`.")
+        if all(corpus.vocabulary.index(answer) is None for answer in ("yes", "no", "1", "2")):
+            raise VqarError(f"The method {name} needs yes, no or numbers among the answers.")
+
+    def ask(self, draw: Random) -> tuple[int, str, str]:
+        """A training image, a question and its answer."""
+        image = self.corpus.images[draw.randrange(self.corpus.size)]
+        here, kind = self.store.labels[image, self.objects[image]], draw.choice(list(OWN_LABEL))
+        labels = np.unique(here) if len(here) and draw.random() < OWN_LABEL[kind] else self.common
+        label = labels[draw.randrange(len(labels))]
+        count, name = int((here == label).sum()), self.store.label_names[label].split(",")[0]
+        if kind == "count":
+            text, answer = ask_how_many(name, draw), str(count)
+        else:
+            text, answer = ask_whether(name, draw), "yes" if count else "no"
+        return image, recast(text, draw) if draw.random() < RECAST else text, answer
+
+    def losses(self, step: Step) -> dict[str, Tensor]:
+        corpus = self.corpus
+        chances, seeds = step.draw(self.name, "random", shape=(2,)).T
+        self.touched(step, chosen := chances < self.settings.share)
+        asked = [
+            (image, text, index)
+            for image, text, answer in (self.ask(Random(seed)) for seed in seeds[chosen].tolist())
+            if (index := corpus.vocabulary.index(answer)) is not None
+        ]
+        if not asked:
+            return {"bce": step.logits.new_zeros(())}
+        assert corpus.tokenizer
+        images, texts, answers = zip(*asked, strict=True)
+        words = Wordings(list(texts), corpus.tokenizer).take(np.arange(len(texts)))
+        inputs = Inputs(*words, *gather_regions(self.store, np.array(images), corpus.read_features))
+        logits = step.model(inputs.to(step.targets.device)).float()
+        targets = F.one_hot(step.tensor(np.array(answers)), logits.shape[1]).float()
+        return {"bce": self.settings.weight * step.mean(answer_loss(logits, targets))}
+
+
+def sure_objects(store: FeatureStore, images: np.ndarray, min_score: float) -> np.ndarray:
+    """(store's images, regions), for `images` only. Dumps often box one object twice."""
+    named = np.array(
+        [name.strip() not in ("", "N/A", "__background__") for name in store.label_names]
+    )
+    objects = np.zeros_like(store.present)
+    for image in images:
+        labels, sure = (
+            store.labels[image],
+            store.present[image] & (store.scores[image] >= min_score),
+        )
+        (sure,) = (sure & named[labels]).nonzero()
+        boxes, labels = store.boxes[image, sure], labels[sure]
+        repeats = np.tril((iou(boxes, boxes) > SAME_OBJECT) & (labels[:, None] == labels), -1)
+        objects[image, sure] = ~repeats.any(axis=1)
+    return objects
