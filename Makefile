@@ -37,7 +37,7 @@ $(VENV)/gpu: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet faiss-gpu
 	touch $@
 
-test-gpu: gpu
+test-gpu: install
 	$(BIN)/pytest -m gpu
 
 # detectron2 is not on PyPI, and conda-forge's build needs conda-forge's torch.

@@ -61,8 +61,10 @@ def first_gradients(watched: dict[str, Tensor], loss: float) -> dict[str, Any]:
 
 def same_gradients(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Check]:
     """Forced to float32, vqar must match closely. Rounding then moves the choices of an argmax."""
-    checks = {}
-    for precision, error, least in (("float32", 0.002, 0.998), ("default", 0.01, 0.95)):
+    checks, bounds = {}, {"float32": (0.002, 0.998), "default": (0.01, 0.95)}
+    if theirs["rounds"]:
+        del bounds["float32"]
+    for precision, (error, least) in bounds.items():
         cosines = []
         for name, first in ours[precision]["gradients"].items():
             first, second = first.astype(float), theirs["gradients"][name].astype(float)
@@ -106,6 +108,7 @@ class PlainLoop:
 
     network: nn.Module
     trained: list[nn.Module]
+    rounds = False  # to bfloat16
 
     def start(self, updater: Updater, training: Training, watched: dict[str, Tensor]) -> None:
         self.count = training.steps_per_turn
@@ -115,7 +118,7 @@ class PlainLoop:
         self.optimisers = [torch.optim.AdamW(each.parameters(), 1e-4) for each in self.trained]
         with without_dropout(self.network):
             loss = self.backward(self.batches[0])
-        self.first = first_gradients(watched, loss.item())
+        self.first = first_gradients(watched, loss.item()) | {"rounds": self.rounds}
         self.update()
         if ON_GPU:
             self.turn(0)

@@ -32,6 +32,7 @@ class Stock(PlainLoop):
 
     def __init__(self, training: Training, tuned: bool = False) -> None:
         updater, self.tuned = training.updater(compile=False), tuned
+        self.rounds = tuned and best_dtype(best_device()) == torch.bfloat16
         network = StockMmt(updater.objective.model.cpu(), "sdpa" if tuned else "eager")
         self.network = network.to(best_device())
         self.methods: Any = updater.objective.methods
@@ -52,8 +53,7 @@ class Stock(PlainLoop):
 
     def backward(self, step: Step) -> Tensor:
         inputs, network, device = self.inputs(step), self.network, best_device()
-        narrow = self.tuned and best_dtype(device) == torch.bfloat16
-        with torch.autocast(device.type, torch.bfloat16, narrow):
+        with torch.autocast(device.type, torch.bfloat16, self.rounds):
             question, regions = network.question(inputs), network.regions(inputs)
             logits = network.answer(question, inputs.token_mask, regions)
         loss = answer_loss(logits, step.targets).mean()

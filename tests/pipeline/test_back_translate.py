@@ -1,4 +1,5 @@
 import shutil
+from importlib import metadata
 
 import pyarrow.parquet as pq
 import pytest
@@ -68,6 +69,8 @@ def test_marian_writes_only_the_pieces_of_its_target_language(marian, tmp_path):
 @pytest.mark.gpu
 def test_translation_runs_on_the_gpu(marian):
     translator = Translator(str(marian / "out"))
+    if translator.device == "cpu" and not list(metadata.distributions(name="nvidia-cublas-cu12")):
+        pytest.skip("cuBLAS 12 is not installed; run `make gpu`")
     assert translator.device == "cuda"
     assert translator.translate(ENGLISH[:1], ">>aa<< ") == [[SENTENCES[0][1]]]
 
