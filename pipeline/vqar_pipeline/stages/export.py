@@ -53,8 +53,8 @@ def export(
     else:
         answered = pc.max(pc.list_value_length(questions["answers"])).as_py()
         for role in ["questions", "annotations"][: 2 if answered else 1]:
-            write = partial(_write_vqa_json, role, questions, split, source.get("licence"))
-            writers[f"{role}.json"] = write
+            about = (split, source.get("licence"))
+            writers[f"{role}.json"] = partial(_write_vqa_json, role, questions, *about)
     pairs = similar.SCHEMA.empty_table()
     if "similar" in stamps:
         pairs = _ids_as_given(similar.read_similar(workspace, split), source["integer_ids"])
@@ -90,7 +90,7 @@ def _ids_as_given(table: pa.Table, integer_ids: list[str]) -> pa.Table:
 
 
 def _write_vqa_json(role: str, table: pa.Table, split: str, licence: Any, path: Path) -> None:
-    wrapper = {
+    wrapper: dict[str, Any] = {
         "info": {"description": f"The split {split} with rephrasings, exported by vqar"},
         "task_type": "Open-Ended",
         "data_type": "mscoco",  # the official tools accept few others
