@@ -1,6 +1,7 @@
 """`load`: shuffled batches of float32 features. Both sides' files are in the page cache."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -23,13 +24,14 @@ from vqar_trainer.data.inputs import gather_regions
 REGIONS, BATCH_SIZE, EPOCHS = 36, 256, 2
 
 
-class Loader:
+class Loader(ABC):
     def __init__(self, images: int) -> None:
         self.images = images
         self.turn(0)
 
+    @abstractmethod
     def read(self, images: np.ndarray) -> Tensor:
-        raise NotImplementedError
+        """These images' features, in float32 on the device."""
 
     def turn(self, number: int) -> int:
         order = np.random.default_rng(number).permutation(self.images * EPOCHS) % self.images

@@ -1,5 +1,6 @@
 """What the training benchmarks share: vqar's side, a plain loop's frame, and their comparison."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -103,7 +104,7 @@ class Ours:
         return self.first
 
 
-class PlainLoop:
+class PlainLoop(ABC):
     """A rival's updates. Its batches are ready on the device, so it is not charged for reading."""
 
     network: nn.Module
@@ -123,9 +124,9 @@ class PlainLoop:
         if ON_GPU:
             self.turn(0)
 
+    @abstractmethod
     def backward(self, step: Step) -> Tensor:
         """Fill in the gradients, and return the loss."""
-        raise NotImplementedError
 
     def update(self) -> None:
         for module, optimiser in zip(self.trained, self.optimisers, strict=True):

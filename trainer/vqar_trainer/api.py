@@ -118,7 +118,7 @@ class _Reader(Dataset[Batch]):
         features, boxes, mask = gather_regions(corpus.store, corpus.images[rows.questions])
         features, replaced = features.float(), torch.zeros_like(mask)
         if self.replacer:
-            replaced = torch.from_numpy(self.replacer.apply(draws, features))
+            replaced = torch.from_numpy(self.replacer.apply(draws, features)[0])
         return Batch(
             corpus.texts.take(rows.wordings).to_pylist(),
             corpus.question_ids.take(rows.questions).to_pylist(),

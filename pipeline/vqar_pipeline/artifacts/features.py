@@ -173,9 +173,10 @@ class FeatureStore:
 
     def outdated(self, files: Mapping[str, Path | None]) -> list[str]:
         """The images whose file is no longer the one that was extracted."""
+        if self.imported:
+            return []
         held = {key: path for key, path in files.items() if path and key in self}
-        pairs = {key: (self.sources[self.row(key)], path) for key, path in held.items()}
-        return [] if self.imported else changed(pairs)
+        return changed({key: (self.sources[self.row(key)], path) for key, path in held.items()})
 
     def fingerprint(self, files: Mapping[str, Path | None]) -> str:
         """Covers these images alone, so adding others to the store makes nothing stale."""

@@ -41,8 +41,7 @@ class Replacement(Method):
         self.replacer = Replacer(name, settings, corpus)
 
     def edit_features(self, step: Step) -> None:
-        replaced = self.replacer.apply(step, step.inputs.features)
-        dropped = self.replacer.chosen(step) & self.replacer.dropping(step)
+        replaced, dropped = self.replacer.apply(step, step.inputs.features)
         step.inputs.region_mask = step.inputs.region_mask & step.tensor(~dropped)
         self.touched(step, (replaced | dropped).sum(axis=1) > 0)
 
@@ -72,17 +71,8 @@ class Replacer:
         mined = self.corpus.neighbours.pick(questions, step.draw(f"{self.name}/donor", "random"))
         return np.where(images[partners] != images[questions], partners, mined)
 
-    def chosen(self, step: Draws) -> np.ndarray:
-        return self.eligible[step.rows.questions] & (self._draws(step)[0] < self.settings.share)
-
-    def dropping(self, step: Draws) -> np.ndarray:
-        return step.draw(f"{self.name}/drop", "random", shape=(1,)) < self.settings.drop
-
-    def _draws(self, step: Draws) -> np.ndarray:
-        return step.draw(self.name, "random", shape=(2, self.store.max_regions)).swapaxes(0, 1)
-
-    def apply(self, step: Draws, features: Tensor) -> np.ndarray:
-        """Overwrite some of `features` in place, and return a mask of those regions."""
+    def apply(self, step: Draws, features: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        """Overwrite some of `features` in place. Returns masks of those, and of regions to hide."""
         questions, donors = step.rows.questions, self.donors(step)
         donor_images = self.corpus.images[donors]
         whole = self.settings.regions == "unrelated"
@@ -90,8 +80,10 @@ class Replacer:
         offered = offered & (donors >= 0)[:, None]
         if self.settings.regions != "random":
             offered &= ~self.corpus.overlap.names(questions, self.store.labels[donor_images])
-        replaced = self.chosen(step) & ~self.dropping(step) & offered.any(axis=1, keepdims=True)
-        order = self._draws(step)[1]
+        chance, order = step.draw(self.name, "random", shape=(2, offered.shape[1])).swapaxes(0, 1)
+        chosen = self.eligible[questions] & (chance < self.settings.share)
+        dropping = step.draw(f"{self.name}/drop", "random", shape=(1,)) < self.settings.drop
+        replaced = chosen & ~dropping & offered.any(axis=1, keepdims=True)
 
         # Deal out the donor's regions in random order, starting again if they run out.
         deck = np.argsort(np.where(offered, order, np.inf), axis=1)
@@ -102,4 +94,4 @@ class Replacer:
         places = (image_of_row, deck[rows, turn])
         given = send(given[tuple(send(each, given.device) for each in places)], features.device)
         features[send(rows, given.device), send(regions, given.device)] = given.to(features.dtype)
-        return replaced
+        return replaced, chosen & dropping

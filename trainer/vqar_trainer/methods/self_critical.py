@@ -67,8 +67,8 @@ class SelfCritical(Method):
         criticising = step.number >= self.settings.critic_from * step.total_steps
         influence = critic = size = step.logits.new_zeros(0)
         if cued.any():
-            rows = step.tensor(cued.nonzero()[0])
-            inputs = step.inputs
+            places, inputs = np.flatnonzero(cued), step.inputs
+            rows = step.tensor(places)
             regions = (each[rows] for each in (inputs.features, inputs.boxes, inputs.region_mask))
             by_shift = step.model.regions_by_shift(*regions)
             # A pass of its own: fused attention has no second derivative, bfloat16 is too coarse
@@ -77,7 +77,7 @@ class SelfCritical(Method):
                 torch.autocast(step.targets.device.type, enabled=False),
                 sdpa_kernel(SDPBackend.MATH),
             ):
-                influence, critic, size = self._terms(step, by_shift, cues, criticising)
+                influence, critic, size = self._terms(step, by_shift, places, cues, criticising)
         step.measure(f"{self.name}/sensitivity", size)
         losses = {"influence": self.settings.influence_weight * step.mean(influence)}
         if criticising:
@@ -94,9 +94,13 @@ class SelfCritical(Method):
         return keys.argsort(axis=1).argsort(axis=1) < cues.sum(axis=1, keepdims=True)
 
     def _terms(
-        self, step: Step, by_shift: RegionsByShift, cues: np.ndarray, criticising: bool
+        self,
+        step: Step,
+        by_shift: RegionsByShift,
+        cued: np.ndarray,
+        cues: np.ndarray,
+        criticising: bool,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        cued = np.flatnonzero(cues.any(axis=1))
         rows, questions = step.tensor(cued), step.rows.questions[cued]
         present = step.inputs.region_mask[rows]
         shift = torch.zeros_like(present, dtype=step.inputs.features.dtype, requires_grad=True)
