@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from vqar_cli.plan import parse_plan, run_plan
+from vqar_cli.plan import parse_plan
+from vqar_cli.run_plan import run_plan
 from vqar_pipeline.demo_data import write_demo_split
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.progress import log

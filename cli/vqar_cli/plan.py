@@ -1,33 +1,25 @@
-"""`vqar run`: a plan names the data, the stages to run and their settings."""
+"""A plan names the data, the stages to run and their settings, and the runs to compare."""
 
-import time
-from collections.abc import Callable, Iterator
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field, NonNegativeInt
 
-from vqar_cli.output import describe
-from vqar_pipeline.artifacts.stamp import Stamp
 from vqar_pipeline.config import Config, NameOrFile, merged, parse
 from vqar_pipeline.detectors import DetectorConfig
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.files import read_yaml, require_file
-from vqar_pipeline.language.pivots import resolve_pivots
+from vqar_pipeline.files import read_yaml
 from vqar_pipeline.language.sieve import SieveConfig
-from vqar_pipeline.stages.back_translate import TranslateConfig, back_translate
-from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
-from vqar_pipeline.stages.build_similar import SimilarConfig, build_similar
-from vqar_pipeline.stages.extract_features import extract_features
-from vqar_pipeline.stages.import_features import DumpConfig, import_features
-from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
-from vqar_pipeline.stages.index_overlap import OverlapConfig, index_overlap
-from vqar_pipeline.stages.mask_objects import mask_objects
-from vqar_pipeline.stages.split import SplitConfig, carve
-from vqar_pipeline.workers import Executor
-from vqar_pipeline.workspace import Workspace, checked_name
-from vqar_trainer.recipes import default_run_name
+from vqar_pipeline.stages.back_translate import TranslateConfig
+from vqar_pipeline.stages.build_rephrase import RephraseConfig
+from vqar_pipeline.stages.build_similar import SimilarConfig
+from vqar_pipeline.stages.import_features import DumpConfig
+from vqar_pipeline.stages.import_questions import ImportConfig
+from vqar_pipeline.stages.index_overlap import OverlapConfig
+from vqar_pipeline.stages.split import SplitConfig
+from vqar_pipeline.workspace import checked_name
+from vqar_trainer.recipes import default_run_name, read_recipe, seeded_name
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("plans").glob("*.yaml"))}
 STAGES = ("features", "translate", "rephrase", "similar", "overlap")
@@ -39,6 +31,16 @@ class PlannedRun(Config):
     model_config = ConfigDict(extra="allow")
     recipe: NameOrFile
     name: str | None = None
+    seeds: list[NonNegativeInt] | None = Field(None, min_length=1)  # a run for each
+    evaluate: list[str] | None = None  # in place of the plan's
+
+
+@dataclass
+class NamedRun:
+    name: str
+    recipe: str
+    options: dict[str, Any]
+    evaluate: list[str]
 
 
 class Plan(Config):
@@ -57,18 +59,29 @@ class Plan(Config):
     evaluate: list[str] = []  # each of these splits gets scores and a report
     masked: bool = False  # whether those include the flip rate on masked pixels
 
-    def named_runs(self) -> dict[str, tuple[str, dict[str, Any]]]:
-        """Each run's recipe and options."""
-        named = {}
+    def named_runs(self) -> list[NamedRun]:
+        named: dict[str, NamedRun] = {}
         for run in self.runs:
             options = merged(
                 {"train_splits": self.train_splits}, self.training, run.model_extra or {}
             )
-            name = checked_name(run.name or default_run_name(run.recipe, options.get("seed", 0)))
-            if name in named:
-                raise VqarError(f"The plan has two runs named {name}. Give one a `name`.")
-            named[name] = run.recipe, options
-        return named
+            if run.seeds and "seed" in (run.model_extra or {}):
+                raise VqarError(f"The plan gives {run.recipe} both `seed` and `seeds`. Drop one.")
+            parent = (read_recipe(run.recipe) | options).get("init_from")
+            for seed in run.seeds or [options.get("seed", 0)]:
+                name, own = default_run_name(run.recipe, seed), dict[str, Any]()
+                if run.name:
+                    name = seeded_name(run.name, seed) if run.seeds else run.name
+                if run.seeds:
+                    own["seed"] = seed
+                    # Seeds that all start from one parent would hide how much the parent varies.
+                    if parent and seeded_name(parent, seed) in named:
+                        own["init_from"] = seeded_name(parent, seed)
+                if checked_name(name) in named:
+                    raise VqarError(f"The plan has two runs named {name}. Give one a `name`.")
+                splits = self.evaluate if run.evaluate is None else run.evaluate
+                named[name] = NamedRun(name, run.recipe, options | own, splits)
+        return list(named.values())
 
 
 def read_plan(plan: str, data: Path | None = None) -> Plan:
@@ -99,87 +112,3 @@ def parse_plan(values: Any, where: str, folder: Path, data: Path | None = None) 
             **sieve | plan.translate.model_dump(exclude_unset=True)
         )
     return plan.model_copy(update=changes)
-
-
-def run_plan(
-    workspace: Workspace, plan: Plan, force: bool = False, executor: Executor = "local"
-) -> dict[str, Any]:
-    from vqar_trainer.evaluation.evaluate import evaluate_run
-    from vqar_trainer.report.report import write_report
-
-    _check(workspace, plan)
-    stages = []
-    for title, stage in _stages(workspace, plan, executor):
-        started = time.monotonic()
-        result = stage(force=force)
-        summary = result.summary if isinstance(result, Stamp) else result
-        seconds = round(time.monotonic() - started, 1)
-        stages.append(
-            {"stage": title, "seconds": seconds, "made": describe(summary), "summary": summary}
-        )
-    names = list(plan.named_runs())
-    scores = [evaluate_run(workspace, name, split) for split in plan.evaluate for name in names]
-    reports = (write_report(workspace, names, split=split) for split in plan.evaluate if names)
-    pages = {str(page): comparison for comparison, page in reports}
-    return {"stages": stages, "scores": scores, "reports": pages}
-
-
-def _stages(
-    workspace: Workspace, plan: Plan, executor: Executor
-) -> Iterator[tuple[str, Callable[..., Any]]]:
-    for split, source in plan.splits.items():
-        yield f"import-questions {split}", partial(import_questions, workspace, split, source)
-    for carving in plan.carve:
-        yield f"split {carving.split}", partial(carve, workspace, carving)
-    for dump in plan.import_features:
-        yield "import-features", partial(import_features, workspace, dump)
-    if plan.features:
-        yield (
-            "extract-features",
-            partial(extract_features, workspace, plan.features, executor=executor),
-        )
-    per_split: dict[str, tuple[Callable[..., Any], Config | None]] = {
-        "back-translate": (partial(back_translate, executor=executor), plan.translate),
-        "build-batches rephrase": (build_rephrase, plan.rephrase),
-        "build-batches similar": (build_similar, plan.similar),
-        "index-overlap": (index_overlap, plan.overlap),
-    }
-    for split in plan.train_splits:
-        for title, (stage, config) in per_split.items():
-            if config:
-                yield f"{title} {split}", partial(stage, workspace, split, config)
-    for split in plan.evaluate if plan.masked else []:
-        yield f"mask objects {split}", partial(mask_objects, workspace, split)
-    for name, (recipe, options) in plan.named_runs().items():
-        yield f"train {name}", partial(_train, workspace, name, recipe, options)
-
-
-def _train(
-    workspace: Workspace, name: str, recipe: str, options: dict[str, Any], force: bool
-) -> Stamp:
-    from vqar_trainer.resolve import resolve
-    from vqar_trainer.train import train
-
-    return train(workspace, name, resolve(workspace, recipe, options), force)
-
-
-def _check(workspace: Workspace, plan: Plan) -> None:
-    """Find the plan's mistakes before its first stage, not hours after."""
-    from vqar_trainer.requirements import needs
-    from vqar_trainer.resolve import check_recipe
-
-    for source in plan.splits.values():
-        for file in source.files().values():
-            require_file(file)
-    if plan.translate:
-        resolve_pivots(plan.translate.pivots)
-    used = [*plan.evaluate, *(carving.split for carving in plan.carve)]
-    used += plan.train_splits * any(getattr(plan, stage) for stage in STAGES[1:])
-    for recipe, options in plan.named_runs().values():
-        config = check_recipe(recipe, options)
-        needs(config)
-        used += [*config.train_splits, *filter(None, [config.dev_split])]
-    carved = [name for carving in plan.carve for name in carving.names()]
-    known = {*workspace.splits(), *map(checked_name, [*plan.splits, *carved])}
-    if unknown := sorted(set(used) - known):
-        raise VqarError(f"The plan uses the split {unknown[0]}, which is not under its `splits`.")

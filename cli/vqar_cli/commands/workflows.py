@@ -25,7 +25,7 @@ def demo(
 
 
 def run(
-    plan: Annotated[str, Argument(help="A YAML file, or a built-in plan: laptop, vqa-v2.")],
+    plan: Annotated[str, Argument(help="A YAML file, or a built-in plan: laptop, study, vqa-v2.")],
     data: Annotated[
         Path | None, Option(help="The folder that the plan's data paths are relative to.")
     ] = None,
@@ -36,7 +36,8 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run every stage of a plan, skipping what is current."""
-    from vqar_cli.plan import read_plan, run_plan
+    from vqar_cli.plan import read_plan
+    from vqar_cli.run_plan import run_plan
 
     space = Workspace(workspace, features)
     _print_outcome(run_plan(space, read_plan(plan, data), force, executor), as_json)

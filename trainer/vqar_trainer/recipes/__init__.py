@@ -28,4 +28,8 @@ def read_recipe(recipe: str) -> dict[str, Any]:
 
 
 def default_run_name(recipe: str, seed: int) -> str:
-    return recipe_file(recipe).stem + (f"-seed{seed}" if seed else "")
+    return seeded_name(recipe_file(recipe).stem, seed)
+
+
+def seeded_name(name: str, seed: int) -> str:
+    return f"{name}-seed{seed}" if seed else name

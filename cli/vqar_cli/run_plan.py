@@ -1,0 +1,131 @@
+"""`vqar run`: every stage of a plan, then its runs and their reports."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from vqar_cli.output import describe
+from vqar_cli.plan import STAGES, NamedRun, Plan
+from vqar_pipeline.artifacts.stamp import Stamp
+from vqar_pipeline.config import Config
+from vqar_pipeline.errors import VqarError
+from vqar_pipeline.files import require_file
+from vqar_pipeline.language.pivots import resolve_pivots
+from vqar_pipeline.stages.back_translate import back_translate
+from vqar_pipeline.stages.build_rephrase import build_rephrase
+from vqar_pipeline.stages.build_similar import build_similar
+from vqar_pipeline.stages.extract_features import extract_features
+from vqar_pipeline.stages.import_features import import_features
+from vqar_pipeline.stages.import_questions import import_questions
+from vqar_pipeline.stages.index_overlap import index_overlap
+from vqar_pipeline.stages.mask_objects import mask_objects
+from vqar_pipeline.stages.split import carve
+from vqar_pipeline.workers import Executor
+from vqar_pipeline.workspace import Workspace, checked_name
+
+
+def run_plan(
+    workspace: Workspace, plan: Plan, force: bool = False, executor: Executor = "local"
+) -> dict[str, Any]:
+    from vqar_trainer.evaluation.evaluate import evaluate_run
+    from vqar_trainer.report.report import write_report
+
+    _check(workspace, plan)
+    stages = []
+    for title, stage in _stages(workspace, plan, executor):
+        started = time.monotonic()
+        result = stage(force=force)
+        summary = result.summary if isinstance(result, Stamp) else result
+        seconds = round(time.monotonic() - started, 1)
+        stages.append(
+            {"stage": title, "seconds": seconds, "made": describe(summary), "summary": summary}
+        )
+    judged = _runs_by_split(plan)
+    scores = [evaluate_run(workspace, name, split) for split in judged for name in judged[split]]
+    reports = (write_report(workspace, names, split=split) for split, names in judged.items())
+    pages = {str(page): comparison for comparison, page in reports}
+    return {"stages": stages, "scores": scores, "reports": pages}
+
+
+def _runs_by_split(plan: Plan) -> dict[str, list[str]]:
+    """The runs that each split is to score."""
+    judged = defaultdict(list)
+    for run in plan.named_runs():
+        for split in dict.fromkeys(run.evaluate):
+            judged[split].append(run.name)
+    return judged
+
+
+def _wanted(plan: Plan) -> dict[str, set[str]]:
+    """By split, the stages to run: all for the plan's own, and for others what their runs read."""
+    from vqar_trainer.requirements import needs
+    from vqar_trainer.resolve import check_recipe
+
+    wanted = defaultdict(set, {split: set(STAGES) for split in plan.train_splits})
+    for run in plan.named_runs():
+        config = check_recipe(run.recipe, run.options)
+        for split in config.train_splits:
+            wanted[split] |= needs(config)
+    return wanted
+
+
+def _stages(
+    workspace: Workspace, plan: Plan, executor: Executor
+) -> Iterator[tuple[str, Callable[..., Any]]]:
+    for split, source in plan.splits.items():
+        yield f"import-questions {split}", partial(import_questions, workspace, split, source)
+    for carving in plan.carve:
+        yield f"split {carving.split}", partial(carve, workspace, carving)
+    for dump in plan.import_features:
+        yield "import-features", partial(import_features, workspace, dump)
+    if plan.features:
+        yield (
+            "extract-features",
+            partial(extract_features, workspace, plan.features, executor=executor),
+        )
+    translate = partial(back_translate, executor=executor)
+    per_split: list[tuple[str, str, Callable[..., Any], Config | None]] = [
+        ("rephrase", "back-translate", translate, plan.translate),
+        ("rephrase", "build-batches rephrase", build_rephrase, plan.rephrase),
+        ("similar", "build-batches similar", build_similar, plan.similar),
+        ("overlap", "index-overlap", index_overlap, plan.overlap),
+    ]
+    for split, kinds in _wanted(plan).items():
+        for kind, title, stage, config in per_split:
+            if config and kind in kinds:
+                yield f"{title} {split}", partial(stage, workspace, split, config)
+    for split in plan.evaluate if plan.masked else []:
+        yield f"mask objects {split}", partial(mask_objects, workspace, split)
+    for run in plan.named_runs():
+        yield f"train {run.name}", partial(_train, workspace, run)
+
+
+def _train(workspace: Workspace, run: NamedRun, force: bool) -> Stamp:
+    from vqar_trainer.resolve import resolve
+    from vqar_trainer.train import train
+
+    return train(workspace, run.name, resolve(workspace, run.recipe, run.options), force)
+
+
+def _check(workspace: Workspace, plan: Plan) -> None:
+    """Find the plan's mistakes before its first stage, not hours after."""
+    from vqar_trainer.requirements import needs
+    from vqar_trainer.resolve import check_recipe
+
+    for source in plan.splits.values():
+        for file in source.files().values():
+            require_file(file)
+    if plan.translate:
+        resolve_pivots(plan.translate.pivots)
+    used = [*plan.evaluate, *(carving.split for carving in plan.carve)]
+    used += plan.train_splits * any(getattr(plan, stage) for stage in STAGES[1:])
+    for run in plan.named_runs():
+        config = check_recipe(run.recipe, run.options)
+        needs(config)
+        used += [*run.evaluate, *config.train_splits, *filter(None, [config.dev_split])]
+    carved = [name for carving in plan.carve for name in carving.names()]
+    known = {*workspace.splits(), *map(checked_name, [*plan.splits, *carved])}
+    if unknown := sorted(set(used) - known):
+        raise VqarError(f"The plan uses the split {unknown[0]}, which is not under its `splits`.")
