@@ -14,9 +14,11 @@ from tests import toy
 from tests.cli.test_commands import DOCS, tiny
 from vqar_pipeline.api import Artifacts
 from vqar_pipeline.artifacts.features import FeatureStore
+from vqar_pipeline.artifacts.stamp import write_stamp
 from vqar_pipeline.demo_data import write_demo_split
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.data.inputs import Wordings, gather_inputs
+from vqar_trainer.evaluation.summary import TITLES
 from vqar_trainer.predictor import Predictor
 from vqar_trainer.runs import Run
 
@@ -58,6 +60,46 @@ def test_seeds_are_pooled_and_differences_paired(vqar, workspace, bert):
     _, file = vqar("report", "copy", "--predictions", same, "--json").json()["systems"]
     assert {tuple(f["difference"]["interval"]) for f in file["figures"].values()} == {(0, 0)}
     assert "--baseline must be one of" in vqar("report", "--baseline", "absent").err
+
+
+def test_a_seed_from_before_a_setting_existed_joins_its_pool(vqar, workspace, bert):
+    for seed in range(2):
+        vqar("train", "--recipe", "replace-random", "--seed", seed, *tiny(bert))
+    run = Run(workspace, "replace-random")
+    stamp = run.stamp()
+    del stamp.settings["methods"]["replacement"]["spread"]
+    write_stamp(run.record, stamp)
+    (system,) = vqar("report", "--json").json()["systems"]
+    assert system["seeds"] == 2
+
+
+def test_many_systems_become_rows_and_lose_no_figure(vqar, workspace, bert):
+    vqar("train", "--recipe", "baseline", *tiny(bert))
+    vqar("export", "--split", "dev", "--out", "test-set")
+    rows, files = pq.read_table("test-set/questions.parquet").to_pylist(), []
+    for colour in toy.COLOURS:
+        answer_all(f"{colour}.json", rows, lambda _, colour=colour: colour)
+        files += ["--predictions", f"{colour}.json"]
+
+    def cells(*more):
+        found = {}
+        for block in vqar("report", "baseline", *more, "--format", "markdown").out.split("\n\n"):
+            if block.startswith("|"):
+                lines = block.replace("\\", "").splitlines()
+                header, _, *body = (line[2:-2].split(" | ") for line in lines)
+                for name, *values in body:
+                    for title, value in zip(header[1:], values, strict=True):
+                        found[header[0], name, title] = value
+        return found
+
+    few, many = cells(*files[:6]), cells(*files)
+    assert {(kind, column, row): v for (kind, row, column), v in few.items()}.items() < many.items()
+    seconds = Run(workspace, "baseline").stamp().summary["seconds"]
+    assert few["dev: 60 questions", "Training time", "baseline"] == f"0:00:{round(seconds):02}"
+    page = Page(workspace.root / "reports" / "dev.html")
+    assert all(
+        title in page.text for title in (*TITLES.values(), "Training time") if "mask" not in title
+    )
 
 
 class Page(HTMLParser):

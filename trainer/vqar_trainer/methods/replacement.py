@@ -20,6 +20,8 @@ class ReplacementSettings(MethodSettings):
     regions: Literal["background", "random", "unrelated"] = "background"
     # The chance that each eligible region is replaced.
     share: float = Field(0.5, ge=0, le=1)
+    # Each row's chance is drawn evenly from `share` plus or minus this.
+    spread: float = Field(0.0, ge=0, le=1)
     # The chance that a row's chosen regions are hidden, and not replaced.
     drop: float = Field(0.0, ge=0, le=1)
     max_overlap: float = Field(DEFAULT_MAX_OVERLAP, ge=0, le=1)
@@ -81,7 +83,9 @@ class Replacer:
         if self.settings.regions != "random":
             offered &= ~self.corpus.overlap.names(questions, self.store.labels[donor_images])
         chance, order = step.draw(self.name, "random", shape=(2, offered.shape[1])).swapaxes(0, 1)
-        chosen = self.eligible[questions] & (chance < self.settings.share)
+        offset = 2 * step.draw(f"{self.name}/share", "random", shape=(1,)) - 1
+        share = self.settings.share + self.settings.spread * offset
+        chosen = self.eligible[questions] & (chance < share)
         dropping = step.draw(f"{self.name}/drop", "random", shape=(1,)) < self.settings.drop
         replaced = chosen & ~dropping & offered.any(axis=1, keepdims=True)
 

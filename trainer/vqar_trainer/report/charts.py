@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from vqar_trainer.predictor import Answer
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444"]
-MARKERS = "osD^v"
+MARKERS = {"o": "●", "s": "■", "D": "◆", "^": "▲", "v": "▼"}  # and their like in text
 STYLE: Any = {
     "text.parse_math": False,  # names and questions are the user's, and may hold $
     "axes.spines.top": False,
@@ -31,8 +31,16 @@ def colour(position: int) -> str:
     return COLOURS[position % len(COLOURS)]
 
 
+def _marker(position: int) -> str:
+    return list(MARKERS)[position // len(COLOURS) % len(MARKERS)]
+
+
+def glyph(position: int) -> str:
+    return MARKERS[_marker(position)]
+
+
 def _look(position: int) -> dict[str, Any]:
-    return {"color": colour(position), "marker": MARKERS[position // len(COLOURS) % len(MARKERS)]}
+    return {"color": colour(position), "marker": _marker(position)}
 
 
 def _chart(x_label: str, y_label: str, draw: Callable[[Axes], None]) -> str | None:
@@ -77,10 +85,9 @@ def charts(comparison: Mapping[str, Any], systems: Sequence[System]) -> dict[str
             for position, system in enumerate(systems):
                 for run in system.runs:
                     if points := [(p["step"], p[name]) for p in run.metrics()[part] if name in p]:
-                        dot = "." if len(points) < 15 else ""
-                        axes.plot(
-                            *zip(*points, strict=True), color=colour(position), marker=dot, lw=1.2
-                        )
+                        marked = 1 if len(points) < 15 else [-1]
+                        look = _look(position) | {"markevery": marked, "markersize": 4, "lw": 1.2}
+                        axes.plot(*zip(*points, strict=True), **look)
 
         return draw
 

@@ -17,6 +17,7 @@ from vqar_trainer.evaluation.results import read_answers
 from vqar_trainer.evaluation.scorer import Scorer
 from vqar_trainer.evaluation.summary import LOWER_IS_BETTER, TITLES, finite, groups, notes
 from vqar_trainer.processes import Processes
+from vqar_trainer.resolve import completed
 from vqar_trainer.runs import Run
 
 
@@ -57,7 +58,9 @@ def _pools(runs: Sequence[Run]) -> list[list[Run]]:
     """Runs that differ in their seed alone. A copy of one seed is no second seed."""
     pools: dict[str, dict[int, Run]] = {}
     for run in runs:
-        config, stamp = run.finished_config(), run.stamp()
+        stamp = run.finished_stamp()
+        # Completed, since a seed may have been trained before one of today's settings existed.
+        config = completed(stamp.settings, str(run.record))
         alike = config.essentials() | {
             "seed": 0,
             "init_from": _without_seed(config.init_from or ""),

@@ -82,7 +82,7 @@ def _render(page: dict[str, Any]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = {"tables": tables, "titles": TITLES, "colour": charts.colour}
+    helpers = {"tables": tables, "titles": TITLES, "colour": charts.colour, "glyph": charts.glyph}
     return templates.get_template("report.html").render(page | helpers)
 
 

@@ -1,12 +1,23 @@
 """A comparison as rows of text, and as Markdown and LaTeX."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
+from statistics import mean
 from typing import Any
 
+from vqar_pipeline.progress import duration
 from vqar_trainer.evaluation.summary import TITLES, coverage
 
 Comparison = Mapping[str, Any]
+TIME = "Training time"
+# More systems than this become rows, in a table for each theme.
+MOST_COLUMNS = 4
+THEMES = (
+    ("vqa_score", "cs_auc", "agreement"),
+    ("flip_rate", "flip_rate_masked", "reliance", "false_sensitivity_rate"),
+    ("cs_1", "cs_2", "cs_3", "cs_4", "best_possible"),
+)
 LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -34,9 +45,30 @@ def figure_names(comparison: Comparison) -> list[str]:
     return [n for n in TITLES if any(n in system["figures"] for system in comparison["systems"])]
 
 
+def training_time(system: Mapping[str, Any]) -> str:
+    """The mean of its seeds."""
+    return duration(mean(system["training_seconds"])) if system["runs"] else "-"
+
+
+def has_runs(comparison: Comparison) -> bool:
+    return any(system["runs"] for system in comparison["systems"])
+
+
+def is_crowded(comparison: Comparison) -> bool:
+    return len(comparison["systems"]) > MOST_COLUMNS
+
+
+def themes(comparison: Comparison) -> list[list[str]]:
+    """The figures of each table."""
+    names = figure_names(comparison)
+    if not is_crowded(comparison):
+        return [names]
+    return [found for theme in THEMES if (found := [name for name in theme if name in names])]
+
+
 def grids(comparison: Comparison) -> list[list[list[str]]]:
     """The figures, and then their differences from the baseline. Each starts with its header."""
-    systems, names = comparison["systems"], figure_names(comparison)
+    systems = comparison["systems"]
     others = [system for system in systems if system["name"] != comparison["baseline"]]
 
     def value(system: Mapping[str, Any], name: str) -> str:
@@ -46,13 +78,20 @@ def grids(comparison: Comparison) -> list[list[list[str]]]:
         gap = system["figures"].get(name, {}).get("difference")
         return with_interval(gap, "+") + " *" * gap["beyond_noise"] if gap else "-"
 
-    values = [
-        [f"{comparison['split']}: {comparison['questions']:,} questions", *map(heading, systems)]
-    ]
-    values += [[TITLES[name], *(value(system, name) for system in systems)] for name in names]
-    gaps = [[f"Minus {comparison['baseline']}", *map(heading, others)]]
-    gaps += [[TITLES[name], *(difference(system, name) for system in others)] for name in names]
-    return [values, gaps] if others else [values]
+    def grid(title: str, shown: list[Any], names: list[str], cell: Any) -> list[list[str]]:
+        rows = ([TITLES[name], *(cell(system, name) for system in shown)] for name in names)
+        return [[title, *map(heading, shown)], *rows]
+
+    about = f"{comparison['split']}: {comparison['questions']:,} questions"
+    values = [grid(about, systems, names, value) for names in themes(comparison)]
+    minus = f"Minus {comparison['baseline']}"
+    gaps = [grid(minus, others, names, difference) for names in themes(comparison)]
+    if has_runs(comparison):
+        values[0].append([TIME, *map(training_time, systems)])
+    shown = values + gaps if others else values
+    if is_crowded(comparison):
+        return [[list(column) for column in zip(*each, strict=True)] for each in shown]
+    return shown
 
 
 def footnotes(comparison: Comparison) -> list[str]:
@@ -62,7 +101,10 @@ def footnotes(comparison: Comparison) -> list[str]:
         lines.append("For a system of one seed, intervals leave out the variation between seeds.")
     counts = {name: f["count"] for system in systems for name, f in system["figures"].items()}
     lines += coverage(comparison, counts)
-    return lines + [f"{s['name']}: {'; '.join(s['notes'])}." for s in systems if s["notes"]]
+    noted = defaultdict(list)
+    for system in (system for system in systems if system["notes"]):
+        noted["; ".join(system["notes"])].append(system["name"])
+    return lines + [f"{', '.join(names)}: {note}." for note, names in noted.items()]
 
 
 def markdown(comparison: Comparison) -> str:
