@@ -6,6 +6,7 @@ colour. The first background region lies on top of the first object; the others 
 
 import json
 import os
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -187,6 +188,13 @@ def options(bert, model="mmt-small", dropout=0.0, **more):
         architecture |= {"attention_dropout": dropout}
     base = {"model": model, "architecture": architecture, "batch_size": 16, "steps": 4}
     return merged(base, {"precision": "float32", "device": "cpu", "learning_rate": 3e-3}, more)
+
+
+def with_quiz(bert):
+    """Settings under which `quiz` has answers to ask for. The toy world's are all colours."""
+    path = Path(bert).parent / "answers.txt"
+    path.write_text("\n".join([*COLOURS, "Yes", "No", "0", "1"]))
+    return {"vocabulary": str(path)}
 
 
 def updater(workspace, recipe, settings):

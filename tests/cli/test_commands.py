@@ -128,6 +128,8 @@ def test_train_evaluate_and_status(vqar, workspace, bert):
     fewer = ("build-batches", "--mode", "similar", "--per-question", 1)
     assert "per_question was 10, now 1" in vqar(*fewer).err
     assert vqar(*fewer, "--force", "--json").json()["pairs"] == 120
+    assert states(vqar)["runs/robust-seed3"] == "done"  # it reads no Similar batches
+    vqar("index-overlap", "--score-floor", 0.92, "--force")
     assert states(vqar)["runs/robust-seed3"] == "stale"
     workspace.overlap("train").write_text("cut")
     assert states(vqar)["overlap/train"] == "damaged"

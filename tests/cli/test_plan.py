@@ -8,8 +8,10 @@ from tests import toy
 from tests.cli.test_commands import states
 from vqar_cli.plan import BUILT_IN, read_plan
 from vqar_pipeline.demo_data import PLURALS, write_demo_split
+from vqar_trainer.recipes import BUILT_IN as RECIPES
 from vqar_trainer.requirements import needs
 from vqar_trainer.resolve import check_recipe
+from vqar_trainer.runs import Run
 
 
 @pytest.fixture
@@ -58,12 +60,47 @@ def test_a_plan_runs_skips_and_notices_changes(vqar, plan):
     )
 
 
+def test_runs_may_have_seeds_and_splits_of_their_own(vqar, workspace, bert):
+    apart = {"train_splits": ["dev"], "evaluate": ["train"]}
+    plan = {
+        "overlap": None,
+        "similar": {"encoder": bert, "threshold": 0.5},
+        "training": toy.options(bert),
+        "runs": [
+            {"recipe": "baseline", "seeds": [0, 2]},
+            {"recipe": "self-critical", "name": "tuned", "seeds": [0, 1, 2]},
+            {"recipe": "self-critical-random-cues", "name": "apart", **apart},
+        ],
+        "evaluate": ["dev"],
+    }
+    Path("study").mkdir()
+    outcome = run(vqar, plan).json()
+    assert {
+        report["split"]: [(system["name"], system["runs"]) for system in report["systems"]]
+        for report in outcome["reports"].values()
+    } == {
+        "dev": [
+            ("baseline", ["baseline", "baseline-seed2"]),
+            ("tuned", ["tuned", "tuned-seed1", "tuned-seed2"]),
+        ],
+        "train": [("apart", ["apart"])],
+    }
+    configs = [Run(workspace, f"tuned-seed{seed}").finished_config() for seed in (1, 2)]
+    assert [(c.seed, c.init_from) for c in configs] == [(1, "baseline"), (2, "baseline-seed2")]
+    built = [stage["stage"] for stage in outcome["stages"] if stage["stage"].endswith(" dev")]
+    assert built == ["index-overlap dev"]
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"feature": {}}, "`feature` is not a setting"),
         ({"runs": ["baseline", {"recipe": "robust", "epoch": 2}]}, "`epoch` is not a setting"),
         ({"runs": ["baseline", "baseline"]}, "two runs named baseline"),
+        ({"runs": [{"recipe": "blind", "seeds": [1, 1]}]}, "two runs named blind-seed1"),
+        ({"runs": [{"recipe": "blind", "seed": 1, "seeds": [2]}]}, "both `seed` and `seeds`"),
+        ({"runs": [{"recipe": "blind", "seeds": 3}]}, "valid list"),
+        ({"runs": [{"recipe": "blind", "evaluate": ["test"]}]}, "the split test"),
         ({"evaluate": ["test"]}, "the split test"),
         ({"translate": {"pivots": "elvish"}}, "not a set of pivots"),
     ],
@@ -81,10 +118,13 @@ def test_built_in_plans_make_what_their_runs_need(name):
         plan.rephrase.encoder,
         plan.rephrase.threshold,
     )
-    for recipe, options in plan.named_runs().values():
-        assert all(
-            getattr(plan, kind) for kind in needs(check_recipe(recipe, options)) - {"questions"}
-        )
+    for each in plan.named_runs():
+        kinds = needs(check_recipe(each.recipe, each.options)) - {"questions"}
+        assert all(getattr(plan, kind) for kind in kinds)
+
+
+def test_the_study_runs_every_recipe():
+    assert {each.recipe for each in read_plan("study", Path("/data")).named_runs()} == {*RECIPES}
 
 
 def test_demo_questions_need_the_image_and_test_unseen_wordings(tmp_path):

@@ -131,7 +131,8 @@ def test_without_labels_robust_drops_its_visual_part_and_paper_recipes_stop(
         index_overlap(workspace, "train", OverlapConfig())
     config = resolve(workspace, "robust", toy.options(bert))
     summary = train(workspace, "robust", config).summary
-    assert summary["skipped_methods"] == ["replacement"] and "replacement" not in summary["touched"]
+    assert summary["skipped_methods"] == ["replacement", "quiz"]
+    assert set(summary["touched"]) == {"recast", "consistency"}
     assert train(workspace, "robust", config).summary == summary
     with pytest.raises(
         VqarError, match=r"These recipes work without: .* replace-random, robust"

@@ -70,6 +70,7 @@ def prepare(stage, start, request):
     shutil.copytree(request.getfixturevalue("prepared").root, start.root, dirs_exist_ok=True)
     if stage == "train":
         settings = toy.options(bert, dropout=0.1, steps=30, checkpoint_seconds=0.1, dev_split="dev")
+        settings |= toy.with_quiz(bert) | {"methods": {"adversarial": {}}}
         return partial(train, name="run", config=resolve(start, "robust", settings))
     function, config = {
         "rephrase": (build_rephrase, RephraseConfig(encoder=bert, per_question=1, threshold=0)),

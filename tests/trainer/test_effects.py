@@ -118,9 +118,9 @@ def test_kl_lv_falls_in_real_training_at_equal_size(learnt, bert):
     assert divergence[1] < 0.5 * divergence[0]
 
 
-@pytest.mark.parametrize("recipe", ["robust", "replace-background", "replace-random"])
+@pytest.mark.parametrize("recipe", ["rephrase", "replace-background", "replace-random"])
 def test_replacement_changes_features_only_where_it_may(prepared, bert, recipe):
-    updater = toy.updater(prepared, recipe, toy.options(bert, steps=30))
+    updater = toy.updater(prepared, recipe, toy.options(bert, steps=30, methods=["replacement"]))
     corpus, store = updater.sampler.corpus, FeatureStore(prepared.features)
     method = updater.objective.methods[-1]
     everything = store.read_features(np.arange(len(store.region_counts))).astype(np.float32)
@@ -168,6 +168,19 @@ def test_unrelated_regions_are_swapped_or_hidden_and_related_ones_never(prepared
     # Region 2 lies on object 0.
     expected = [[0, 1, 0, 1, 1, 1], [1, 0, 1, 1, 1, 1]]
     assert (swaps > 0).tolist() == (drops > 0).tolist() == expected
+
+
+@pytest.mark.parametrize(("spread", "all_or_none"), [(0, 2 / 2**5), (0.5, 2 / 6)])
+def test_spread_varies_how_much_of_a_row_is_edited(prepared, bert, spread, all_or_none):
+    """Of five regions, an even chance edits a binomial number, and a uniform one any alike."""
+    methods = {"replacement": {"regions": "unrelated", "drop": 1, "spread": spread}}
+    settings = toy.options(bert, steps=30, batch_size=120, methods=methods)
+    updater, counts = toy.updater(prepared, "baseline", settings), []
+    for passes in updater.steps():
+        step = forward(updater, passes)
+        counts += (~step.inputs.region_mask[step.rows.questions % 2 == 1]).sum(1).tolist()
+    assert np.mean(counts) == pytest.approx(2.5, abs=0.15)
+    assert np.isin(counts, (0, 5)).mean() == pytest.approx(all_or_none, abs=0.04)
 
 
 @pytest.fixture(scope="module")

@@ -54,7 +54,7 @@ def test_compiled_layers_give_the_same_losses_and_compile_once(prepared, bert, d
         name = "inductor" if device == "cuda" else "aot_eager"
         return torch._dynamo.lookup_backend(name)(graph, inputs)
 
-    settings = toy.options(bert, device=device, steps=6)
+    settings = toy.options(bert, device=device, steps=6, **toy.with_quiz(bert))
     expected = figures(toy.updater(prepared, "robust", settings), 6)
     torch.compiler.reset()
     with torch.compiler.set_stance(force_backend=counting):

@@ -161,11 +161,13 @@ def test_villa(prepared, bert, model):
         case.check("villa/kl", kl)
 
 
-def test_consistency(prepared, bert):
-    case = Case(prepared, bert, "rephrase", methods={"consistency": {"weight": 2}})
+@pytest.mark.parametrize(("ramp", "number", "weight"), [(0, 0, 2), (0.5, 1, 0.8), (0.5, 7, 2)])
+def test_consistency(prepared, bert, ramp, number, weight):
+    methods = {"consistency": {"weight": 2, "ramp": ramp}}
+    case = Case(prepared, bert, "rephrase", number=number, steps=10, methods=methods)
     logits, partners = case.f(case.z), case.step.partners("consistency")
     both_ways = reference.kl(logits, logits[partners]) + reference.kl(logits[partners], logits)
-    case.check("consistency/kl", 2 * both_ways)
+    case.check("consistency/kl", weight * both_ways)
 
 
 @pytest.mark.parametrize("model", MODELS)

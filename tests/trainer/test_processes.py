@@ -57,7 +57,7 @@ def runs(bert):
     critic = {"self-critical": {"encoder": bert, "influence_weight": 5, "critic_weight": 5}}
     return {
         "baseline": ("baseline", plain(dev_split="dev", validations=2)),
-        "robust": ("robust", plain()),
+        "robust": ("robust", plain(**toy.with_quiz(bert))),
         "row-10": ("mixup-text-replace-background", plain(accumulate=2)),
         "conclat": ("conclat", plain(steps=8)),
         "self-critical": ("self-critical", plain(methods=critic)),

@@ -17,9 +17,8 @@ from vqar_trainer.methods import quiz
 
 
 @pytest.fixture
-def settings(tmp_path, bert):
-    (tmp_path / "answers.txt").write_text("\n".join([*toy.COLOURS, "Yes", "No", "0", "1"]))
-    return toy.options(bert, vocabulary=tmp_path / "answers.txt", methods={"quiz": {}})
+def settings(bert):
+    return toy.options(bert, **toy.with_quiz(bert), methods={"quiz": {}})
 
 
 def test_answers_are_true_and_the_word_alone_does_not_give_them(prepared, settings, monkeypatch):
@@ -33,6 +32,14 @@ def test_answers_are_true_and_the_word_alone_does_not_give_them(prepared, settin
         assert int(store.image_ids[image]) < 60  # a training image
         seen[thing, answer] += 1
     assert all(seen[thing, answer] > 30 for thing in toy.THINGS for answer in ("yes", "no"))
+
+
+def test_every_spaces_the_quizzes(prepared, settings):
+    settings |= {"steps": 7, "methods": {"quiz": {"share": 1, "every": 3}}}
+    updater = toy.updater(prepared, "baseline", settings)
+    figures = [updater.update(passes) for passes in updater.steps()]
+    assert [each["touched/quiz"] for each in figures] == [1, 0, 0, 1, 0, 0, 1]
+    assert all((each["loss/quiz/bce"] > 0) == each["touched/quiz"] for each in figures)
 
 
 def test_two_boxes_on_one_object_count_once(workspace):
@@ -93,5 +100,12 @@ def test_accumulation_gives_the_whole_batchs_update(workspace, settings):
 def test_with_nothing_to_ask_or_to_answer_it_says_so(prepared, settings):
     with pytest.raises(VqarError, match="needs yes, no or numbers"):
         toy.updater(prepared, "baseline", settings | {"vocabulary": None})
-    with pytest.raises(VqarError, match="Lower quiz's `min_score`"):
+    with pytest.raises(VqarError, match="regions that score its `min_score`, 1"):
         toy.updater(prepared, "baseline", settings | {"methods": {"quiz": {"min_score": 1}}})
+
+
+def test_an_optional_quiz_with_nothing_to_ask_changes_nothing(workspace, bert, capsys):
+    fit(workspace, "plain", "baseline", toy.options(bert))
+    fit(workspace, "idle", "baseline", toy.options(bert, methods={"quiz": {"optional": True}}))
+    assert "Training without quiz, which needs yes, no or numbers" in capsys.readouterr().err
+    torch.testing.assert_close(weights(workspace, "idle"), weights(workspace, "plain"))

@@ -130,6 +130,7 @@ def test_the_best_weights_on_dev_are_kept_and_it_says_so(workspace, bert):
 
 def test_a_signal_saves_the_run_and_it_resumes_exactly(workspace, bert, monkeypatch):
     settings = toy.options(bert, dropout=0.1, steps=12, log_every=4, optimizer="adamax")
+    settings |= toy.with_quiz(bert) | {"methods": {"adversarial": {}}}  # which has weights to save
     fit(workspace, "robust", settings, "unbroken")
     update = Updater.update
 

@@ -14,7 +14,7 @@ from vqar_trainer.step import Step
 class MethodSettings(Config):
     # The class, as a built-in name or `module:Class`, where the recipe's key is another name.
     use: str | None = None
-    # Train without the method, and say so, if it needs labels that the features lack.
+    # Train without the method, and say so, if the data lacks the labels or answers that it needs.
     optional: bool = False
 
 

@@ -13,6 +13,9 @@ from vqar_trainer.step import Step
 
 class ConsistencySettings(MethodSettings):
     weight: float = Field(1.0, ge=0)
+    # The share of the run over which the weight rises from 0. At full weight from the start, the
+    # cheapest way to agree is to ignore the image.
+    ramp: float = Field(0.0, ge=0, le=1)
 
 
 class Consistency(Method):
@@ -28,4 +31,5 @@ class Consistency(Method):
         partners = step.partners(self.name)
         self.touched(step, partners != np.arange(len(partners)))
         divergence = symmetric_kl(step.logits, step.logits[step.tensor(partners)])
-        return {"kl": self.settings.weight * step.mean(divergence)}
+        risen = min(1, (step.number + 1) / max(self.settings.ramp * step.total_steps, 1))
+        return {"kl": risen * self.settings.weight * step.mean(divergence)}

@@ -16,6 +16,7 @@ from vqar_pipeline.boxes import iou
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.label_questions import ask_how_many, ask_whether
 from vqar_pipeline.language.recasting import recast
+from vqar_pipeline.progress import log
 from vqar_trainer.data.corpus import Corpus
 from vqar_trainer.data.inputs import Inputs, Wordings, gather_regions
 from vqar_trainer.methods.base import Method, MethodSettings
@@ -32,6 +33,8 @@ SAME_OBJECT = 0.7  # intersection over union
 
 class QuizSettings(MethodSettings):
     share: float = Field(0.5, gt=0, le=1)  # of the rows, each of which brings one extra question
+    # Steps from one quiz to the next. A pass of its own has a fixed cost, which this spreads.
+    every: int = Field(1, ge=1)
     weight: float = Field(1.0, ge=0)
     min_score: float = Field(0.8, gt=0, le=1)
 
@@ -52,10 +55,16 @@ class Quiz(Method):
         rows, regions = self.objects.nonzero()
         found = np.unique(np.column_stack([rows, self.store.labels[rows, regions]]), axis=0)
         self.common = found[:, 1]  # a label once for each image that has it
+        lacking = None
         if not len(self.common):
-            raise VqarError(f"No region scores {settings.min_score}. Lower {name}'s `min_score`.")
-        if all(corpus.vocabulary.index(answer) is None for answer in ("yes", "no", "1", "2")):
-            raise VqarError(f"The method {name} needs yes, no or numbers among the answers.")
+            lacking = f"regions that score its `min_score`, {settings.min_score}"
+        elif all(corpus.vocabulary.index(answer) is None for answer in ("yes", "no", "1", "2")):
+            lacking = "yes, no or numbers among the answers"
+        if lacking and not settings.optional:
+            raise VqarError(f"The method {name} needs {lacking}.")
+        if lacking:
+            log(f"Training without {name}, which needs {lacking}.")
+        self.share = 0 if lacking else settings.share
 
     def ask(self, draw: Random) -> tuple[int, str, str]:
         """A training image, a question and its answer."""
@@ -73,7 +82,8 @@ class Quiz(Method):
     def losses(self, step: Step) -> dict[str, Tensor]:
         corpus = self.corpus
         chances, seeds = step.draw(self.name, "random", shape=(2,)).T
-        self.touched(step, chosen := chances < self.settings.share)
+        due = step.number % self.settings.every == 0
+        self.touched(step, chosen := chances < self.share * due)
         asked = [
             (image, text, index)
             for image, text, answer in (self.ask(Random(seed)) for seed in seeds[chosen].tolist())

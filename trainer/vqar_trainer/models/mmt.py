@@ -183,5 +183,5 @@ class MmtSmall(Mmt):
     training_defaults: ClassVar[dict[str, Any]] = {
         "batch_size": 64,
         "learning_rate": 5e-4,
-        "epochs": 6,
+        "epochs": 10,
     }

@@ -1,10 +1,10 @@
-description: "The default: row 2 with background replacement, recast wordings and consistency."
+description: "The default: one answer across wordings and edited regions, and a quiz on the labels."
 batches: rephrase
 # Every question comes as a pair: with a rephrasing, or with a copy for the methods to vary.
 group_size: 2
 fill_groups: true
 methods:
   recast: {share: 0.5}
-  consistency: {weight: 1}
-  adversarial: {generator: question}
-  replacement: {regions: background, optional: true}
+  consistency: {weight: 2.5, ramp: 0.7}
+  replacement: {regions: unrelated, share: 0.5, spread: 0.5, drop: 0.2, optional: true}
+  quiz: {share: 1, every: 3, optional: true}

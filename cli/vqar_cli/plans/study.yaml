@@ -1,0 +1,52 @@
+# Every recipe on one set of features, for a CPU: about four hours. --data is as for `laptop`, with
+# a val split too. Settings were chosen on dev, under a cap of three times baseline's time.
+splits:
+  train: {questions: train_questions.json, annotations: train_annotations.json, images: images}
+  dev: {questions: dev_questions.json, annotations: dev_annotations.json, images: images}
+  val: {questions: val_questions.json, annotations: val_annotations.json, images: images}
+carve: [{split: train, mode: priors, rest: cp-train, held_out: cp-test}]
+
+features: {detector: facebook/detr-resnet-50, regions: 24, image_size: 320}
+translate: {pivots: t5}
+rephrase: {}
+similar: {}
+overlap: {}
+
+training: {model: mmt-small, epochs: 6}
+evaluate: [val]
+masked: true
+
+runs:
+  - {recipe: blind, seeds: [0, 1, 2]}
+  - {recipe: baseline, seeds: [0, 1, 2], epochs: 10}
+  - {recipe: rephrase, seeds: [0, 1, 2]}
+  - {recipe: conclat, seeds: [0, 1, 2], epochs: 11}
+  - recipe: adversarial-rephrase
+    seeds: [0, 1, 2]
+    epochs: 4
+    methods: {adversarial: {rho: 0.3}}
+  - {recipe: robust, seeds: [0, 1, 2], epochs: 10}
+
+  # The rest of the paper's table, untuned, and a baseline of the same length.
+  - {recipe: baseline, name: baseline-short, steps: 1792}
+  - {recipe: villa, steps: 1792}
+  - {recipe: adversarial, steps: 1792}
+  - {recipe: adversarial-rephrase-stats, steps: 1792}
+  - {recipe: adversarial-similar, steps: 1792}
+  - {recipe: adversarial-similar-stats, steps: 1792}
+  - {recipe: mixup-text, steps: 1792}
+  - {recipe: mixup-both, steps: 1792}
+  - {recipe: replace-random, steps: 1792}
+  - {recipe: replace-background, steps: 1792}
+  - {recipe: mixup-text-replace-background, steps: 1792}
+
+  # Changing priors.
+  - &priors
+    recipe: baseline
+    name: updn
+    model: updn
+    epochs: 10
+    train_splits: [cp-train]
+    evaluate: [cp-test]
+  - {<<: *priors, recipe: self-critical, name: self-critical, init_from: updn, epochs: 2}
+  - {<<: *priors, recipe: self-critical-random-cues, name: random-cues, init_from: updn, epochs: 2}
