@@ -28,17 +28,17 @@ runs:
   - {recipe: robust, seeds: [0, 1, 2], epochs: 10}
 
   # The rest of the paper's table, untuned, and a baseline of the same length.
-  - {recipe: baseline, name: baseline-short, steps: 1792}
-  - {recipe: villa, steps: 1792}
-  - {recipe: adversarial, steps: 1792}
+  - {recipe: baseline, name: baseline-short}
+  - {recipe: villa, steps: 1600}  # as many as the cap allows
+  - {recipe: adversarial, steps: 1792}  # six of its epochs would be longer
   - {recipe: adversarial-rephrase-stats, steps: 1792}
-  - {recipe: adversarial-similar, steps: 1792}
-  - {recipe: adversarial-similar-stats, steps: 1792}
-  - {recipe: mixup-text, steps: 1792}
-  - {recipe: mixup-both, steps: 1792}
-  - {recipe: replace-random, steps: 1792}
-  - {recipe: replace-background, steps: 1792}
-  - {recipe: mixup-text-replace-background, steps: 1792}
+  - adversarial-similar
+  - adversarial-similar-stats
+  - mixup-text
+  - mixup-both
+  - replace-random
+  - replace-background
+  - mixup-text-replace-background
 
   # Changing priors.
   - &priors

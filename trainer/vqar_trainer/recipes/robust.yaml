@@ -5,6 +5,6 @@ group_size: 2
 fill_groups: true
 methods:
   recast: {share: 0.5}
-  consistency: {weight: 2.5, ramp: 0.7}
+  consistency: {weight: 2, ramp: 0.7}
   replacement: {regions: unrelated, share: 0.5, spread: 0.5, drop: 0.2, optional: true}
   quiz: {share: 1, every: 3, optional: true}

@@ -85,9 +85,13 @@ def charts(comparison: Mapping[str, Any], systems: Sequence[System]) -> dict[str
             for position, system in enumerate(systems):
                 for run in system.runs:
                     if points := [(p["step"], p[name]) for p in run.metrics()[part] if name in p]:
-                        marked = 1 if len(points) < 15 else [-1]
-                        look = _look(position) | {"markevery": marked, "markersize": 4, "lw": 1.2}
-                        axes.plot(*zip(*points, strict=True), **look)
+                        axes.plot(
+                            *zip(*points, strict=True),
+                            markevery=1 if len(points) < 15 else [-1],
+                            markersize=4,
+                            lw=1.2,
+                            **_look(position),
+                        )
 
         return draw
 
