@@ -48,6 +48,9 @@ def launch(workspace, runs, processes=1, nodes=1, **job):
             each.terminate()
 
 
+RUNS = ["baseline", "robust", "row-10", "conclat", "self-critical", "everything"]
+
+
 def runs(bert):
     # SGD, because Adam would hide a gradient of the wrong scale.
     def plain(model="mmt-small", **more):
@@ -86,7 +89,7 @@ def one_and_two(prepared, bert, tmp_path_factory):
     return one, two
 
 
-@pytest.mark.parametrize("name", runs(None))
+@pytest.mark.parametrize("name", RUNS)
 def test_two_processes_end_where_one_does(one_and_two, name):
     one, two = one_and_two
     torch.testing.assert_close(weights(two, name), weights(one, name), atol=2e-5, rtol=0)
