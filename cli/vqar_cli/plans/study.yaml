@@ -1,4 +1,4 @@
-# Every recipe on one set of features, for a CPU: about four hours. --data is as for `laptop`, with
+# Every recipe on one set of features, in a few hours on a CPU. --data is as for `laptop`, with
 # a val split too. Settings were chosen on dev, under a cap of three times baseline's time.
 splits:
   train: {questions: train_questions.json, annotations: train_annotations.json, images: images}
