@@ -43,6 +43,7 @@ def metrics(workspace, name="run"):
 @pytest.mark.parametrize("recipe", recipes.BUILT_IN)
 def test_every_recipe_trains_every_model(workspace, bert, recipe, model, device):
     settings = toy.options(bert, model, dropout=0.1, device=device, precision="auto")
+    settings |= toy.with_quiz(bert)
     if recipe.startswith("self-critical"):
         fit(workspace, "baseline", settings, "baseline")
         settings["methods"] = {"self-critical": {"encoder": bert}}
