@@ -29,7 +29,7 @@ runs:
 
   # The rest of the paper's table, untuned, and a baseline of the same length.
   - {recipe: baseline, name: baseline-short}
-  - {recipe: villa, steps: 1600}  # as many as the cap allows
+  - {recipe: villa, steps: 1600}  # estimated to fit the cap
   - {recipe: adversarial, steps: 1792}  # six of its epochs would be longer
   - {recipe: adversarial-rephrase-stats, steps: 1792}
   - adversarial-similar
