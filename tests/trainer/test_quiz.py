@@ -14,6 +14,7 @@ from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.label_questions import plural
 from vqar_trainer.methods import quiz
+from vqar_trainer.runs import Run
 
 
 @pytest.fixture
@@ -100,7 +101,7 @@ def test_accumulation_gives_the_whole_batchs_update(workspace, settings):
 def test_with_nothing_to_ask_or_to_answer_it_says_so(prepared, settings):
     with pytest.raises(VqarError, match="needs yes, no or numbers"):
         toy.updater(prepared, "baseline", settings | {"vocabulary": None})
-    with pytest.raises(VqarError, match="regions that score its `min_score`, 1"):
+    with pytest.raises(VqarError, match=r"regions that score its `min_score`, 1\.0\. Lower"):
         toy.updater(prepared, "baseline", settings | {"methods": {"quiz": {"min_score": 1}}})
 
 
@@ -109,3 +110,11 @@ def test_an_optional_quiz_with_nothing_to_ask_changes_nothing(workspace, bert, c
     fit(workspace, "idle", "baseline", toy.options(bert, methods={"quiz": {"optional": True}}))
     assert "Training without quiz, which needs yes, no or numbers" in capsys.readouterr().err
     torch.testing.assert_close(weights(workspace, "idle"), weights(workspace, "plain"))
+    summary = Run(workspace, "idle").stamp().summary
+    assert summary["skipped_methods"] == ["quiz"] and summary["touched"] == {}
+
+
+def test_an_idle_quiz_leaves_later_methods_their_names_in_a_saved_state(prepared, bert):
+    settings = toy.options(bert, methods={"quiz": {"optional": True}, "adversarial": {}})
+    saved = toy.updater(prepared, "baseline", settings).tensors()
+    assert "weights/method_weights.1.generator.output.bias" in saved

@@ -7,11 +7,10 @@ from vqar_pipeline.artifacts.stamp import Stamp, require_force
 from vqar_pipeline.config import differences
 from vqar_pipeline.errors import VqarError, some
 from vqar_pipeline.files import file_digest
-from vqar_pipeline.progress import log
 from vqar_trainer.config import TrainConfig
 from vqar_trainer.data.samplers import NEEDS
 from vqar_trainer.evaluation.answering import require_same_detector
-from vqar_trainer.methods import Method
+from vqar_trainer.methods import Lack, Method
 from vqar_trainer.recipes import BUILT_IN
 from vqar_trainer.registry import method_class
 from vqar_trainer.resolve import check_recipe, completed
@@ -38,24 +37,23 @@ def needs(config: TrainConfig) -> set[str]:
     return kinds | {"questions"} | (set() if config.blind else {"features"})
 
 
-def workable(config: TrainConfig, freshness: Freshness) -> tuple[TrainConfig, list[str]]:
-    """The config without the optional methods that the features cannot serve, and their names."""
+def workable(config: TrainConfig, freshness: Freshness) -> TrainConfig:
+    """The config without the optional methods whose overlap index these features cannot have."""
     indexed = {n: s for n, kind, s in methods_of(config) if "overlap" in kind.needs(s)}
     if config.blind or not indexed:
-        return config, []
+        return config
     freshness.require(f"questions/{split}" for split in config.train_splits)
     if freshness.store.label_names:
-        return config, []
-    cause = f"the features in {freshness.store.path} have no labels"
-    if essential := [name for name, settings in indexed.items() if not settings.optional]:
-        others = [name for name in BUILT_IN if not _needs_labels(check_recipe(name, {}))]
-        raise VqarError(
-            f"The method {essential[0]} needs the overlap index, and {cause}. "
-            f"These recipes work without: {', '.join(others)}."
-        )
-    log(f"Training without {some(indexed)}, because {cause}.")
+        return config
+    others = [name for name in BUILT_IN if not _needs_labels(check_recipe(name, {}))]
+    lack = Lack(
+        f"the overlap index, and the features in {freshness.store.path} have no labels",
+        f"These recipes work without: {', '.join(others)}.",
+    )
+    for name, settings in indexed.items():
+        lack.excuse(name, settings)
     kept = {name: values for name, values in config.methods.items() if name not in indexed}
-    return config.model_copy(update={"methods": kept}), list(indexed)
+    return config.model_copy(update={"methods": kept})
 
 
 def _needs_labels(config: TrainConfig) -> bool:

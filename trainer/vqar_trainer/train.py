@@ -24,6 +24,7 @@ from vqar_trainer.data.vocabulary import Vocabulary
 from vqar_trainer.evaluation.answering import Answerer
 from vqar_trainer.evaluation.scorer import Scorer, means
 from vqar_trainer.loop import fit
+from vqar_trainer.methods.base import Idle, Lack
 from vqar_trainer.objective import Objective
 from vqar_trainer.processes import Processes
 from vqar_trainer.recorder import Recorder
@@ -34,7 +35,7 @@ from vqar_trainer.updater import Updater
 
 def train(workspace: Workspace, name: str, config: TrainConfig, force: bool = False) -> Stamp:
     run, freshness, processes = Run(workspace, name), Freshness(workspace), Processes(config.device)
-    asked, (config, skipped) = config, workable(config, freshness)
+    asked, config = config, workable(config, freshness)
     stamp = run_stamp(run, config, freshness).with_(settings=asked.plain())
     resuming = continues(run, stamp, asked, force)
     if resuming and run.stamp().fingerprint:
@@ -44,7 +45,7 @@ def train(workspace: Workspace, name: str, config: TrainConfig, force: bool = Fa
         return run.stamp()
     processes.wait()  # every process has looked at the folder before it changes
     with sole_writer(run.path, is_folder=True) if processes.is_main else nullcontext():
-        _train(run, stamp, config, skipped, resuming, freshness, processes)
+        _train(run, stamp, config, resuming, freshness, processes)
     return run.stamp()
 
 
@@ -52,7 +53,6 @@ def _train(
     run: Run,
     stamp: Stamp,
     config: TrainConfig,
-    skipped: list[str],
     resuming: bool,
     freshness: Freshness,
     processes: Processes,
@@ -77,9 +77,10 @@ def _train(
     processes.wait()
     with closing(Recorder(run, updater, validate)) as recorder:
         fit(updater, recorder)
+    working = {method.name for method in updater.objective.methods if not isinstance(method, Idle)}
     summary = recorder.summary() | {
         "questions": len(questions.table),
-        "skipped_methods": skipped,
+        "skipped_methods": [name for name in stamp.settings["methods"] if name not in working],
         "left_out": questions.left_out,
         "answers": len(checkpoint.vocabulary),
         "share_grouped": updater.sampler.share_grouped,
@@ -125,7 +126,11 @@ def assemble(
     methods = []
     for name, kind, settings in methods_of(config):
         torch.manual_seed(config.seed)
-        methods.append(kind(name, settings, checkpoint.model, corpus))
+        try:
+            methods.append(kind(name, settings, checkpoint.model, corpus))
+        except Lack as lack:
+            lack.excuse(name, settings)
+            methods.append(Idle(name, settings, checkpoint.model, corpus))
     return Updater(Objective(checkpoint.model, methods), sampler, config, processes)
 
 

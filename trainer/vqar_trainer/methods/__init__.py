@@ -1,7 +1,7 @@
 """The training methods. Subclass `Method` for your own."""
 
 from vqar_trainer.methods.adversarial import Adversarial
-from vqar_trainer.methods.base import Method, MethodSettings
+from vqar_trainer.methods.base import Lack, Method, MethodSettings
 from vqar_trainer.methods.conclat import Conclat
 from vqar_trainer.methods.consistency import Consistency
 from vqar_trainer.methods.mixup import Mixup
@@ -24,4 +24,4 @@ BUILT_IN: dict[str, type[Method]] = {
     "villa": Villa,
 }
 
-__all__ = ["BUILT_IN", "Method", "MethodSettings", "Step"]
+__all__ = ["BUILT_IN", "Lack", "Method", "MethodSettings", "Step"]

@@ -6,6 +6,8 @@ import numpy as np
 from torch import Tensor, nn
 
 from vqar_pipeline.config import Config
+from vqar_pipeline.errors import VqarError
+from vqar_pipeline.progress import log
 from vqar_trainer.data.corpus import Corpus
 from vqar_trainer.models import VqaModel
 from vqar_trainer.step import Step
@@ -16,6 +18,19 @@ class MethodSettings(Config):
     use: str | None = None
     # Train without the method, and say so, if the data lacks the labels or answers that it needs.
     optional: bool = False
+
+
+class Lack(Exception):
+    """What a method needs and the data does not have. A method's `__init__` may raise it."""
+
+    def __init__(self, need: str, advice: str) -> None:
+        self.need, self.advice = need, advice
+
+    def excuse(self, name: str, settings: MethodSettings) -> None:
+        """Let training go on without an optional method, and stop it for any other."""
+        if not settings.optional:
+            raise VqarError(f"The method {name} needs {self.need}. {self.advice}")
+        log(f"Training without {name}, which needs {self.need}.")
 
 
 class Method(nn.Module):
@@ -54,3 +69,9 @@ class Method(nn.Module):
     def touched(self, step: Step, rows: Tensor | np.ndarray | None = None) -> None:
         """Record which rows the method acted on; by default, all."""
         step.measure(f"touched/{self.name}", np.ones(len(step.rows)) if rows is None else rows)
+
+
+class Idle(Method):
+    """Holds an excused method's place, since saved states number the methods' weights."""
+
+    compilable = True

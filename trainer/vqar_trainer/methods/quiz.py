@@ -13,13 +13,11 @@ from torch import Tensor
 
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.boxes import iou
-from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.label_questions import ask_how_many, ask_whether
 from vqar_pipeline.language.recasting import recast
-from vqar_pipeline.progress import log
 from vqar_trainer.data.corpus import Corpus
 from vqar_trainer.data.inputs import Inputs, Wordings, gather_regions
-from vqar_trainer.methods.base import Method, MethodSettings
+from vqar_trainer.methods.base import Lack, Method, MethodSettings
 from vqar_trainer.methods.losses import answer_loss
 from vqar_trainer.models import VqaModel
 from vqar_trainer.step import Step
@@ -55,16 +53,10 @@ class Quiz(Method):
         rows, regions = self.objects.nonzero()
         found = np.unique(np.column_stack([rows, self.store.labels[rows, regions]]), axis=0)
         self.common = found[:, 1]  # a label once for each image that has it
-        lacking = None
         if not len(self.common):
-            lacking = f"regions that score its `min_score`, {settings.min_score}"
-        elif all(corpus.vocabulary.index(answer) is None for answer in ("yes", "no", "1", "2")):
-            lacking = "yes, no or numbers among the answers"
-        if lacking and not settings.optional:
-            raise VqarError(f"The method {name} needs {lacking}.")
-        if lacking:
-            log(f"Training without {name}, which needs {lacking}.")
-        self.share = 0 if lacking else settings.share
+            raise Lack(f"regions that score its `min_score`, {settings.min_score}", "Lower that.")
+        if all(corpus.vocabulary.index(answer) is None for answer in ("yes", "no", "1", "2")):
+            raise Lack("yes, no or numbers among the answers", "List them in a `vocabulary` file.")
 
     def ask(self, draw: Random) -> tuple[int, str, str]:
         """A training image, a question and its answer."""
@@ -83,7 +75,7 @@ class Quiz(Method):
         corpus = self.corpus
         chances, seeds = step.draw(self.name, "random", shape=(2,)).T
         due = step.number % self.settings.every == 0
-        self.touched(step, chosen := chances < self.share * due)
+        self.touched(step, chosen := chances < self.settings.share * due)
         asked = [
             (image, text, index)
             for image, text, answer in (self.ask(Random(seed)) for seed in seeds[chosen].tolist())
