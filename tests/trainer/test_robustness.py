@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from scipy import stats
 
 from tests import toy
 from vqar_pipeline.artifacts.features import FeatureStore
@@ -200,5 +201,19 @@ def test_pooled_intervals_cover_the_truth_too(fewer_resamples, seed_spread, low,
         clusters, chance = simulate(rng, 150, 0)
         seeds = [rng.random(len(chance)) < chance + rng.normal(0, seed_spread) for _ in range(3)]
         hits.append(covers(pooled([bootstrap([s * 1.0], clusters) for s in seeds]), 0, 50))
-    print(np.mean(hits))
     assert low <= np.mean(hits) <= high
+
+
+def test_where_only_seeds_vary_intervals_are_students_and_differences_unpaired():
+    def system(*scores):
+        return pooled([bootstrap([np.full(5, score / 100)], np.arange(5)) for score in scores])
+
+    first, second = system(40, 42, 47), system(30, 33, 34)
+    errors = stats.sem([40, 42, 47]), stats.sem([30, 33, 34])
+    assert first.interval(0) == pytest.approx(stats.t.interval(0.95, 2, 43, errors[0]), abs=0.01)
+
+    def share_below(gap):  # Behrens and Fisher's distribution, by integration
+        return stats.t(2).expect(lambda t: stats.t.cdf((gap + errors[1] * t) / errors[0], 2))
+
+    ends = np.array(first.minus(second).interval(0)) - (43 - 97 / 3)
+    assert [share_below(end) for end in ends] == pytest.approx([0.025, 0.975], abs=0.001)

@@ -8,6 +8,7 @@ from scipy import sparse, special
 
 RESAMPLES = 2000
 CHUNK = 8  # resamples at once: few, so that their counts stay in the cache
+SEED_DRAWS = 25  # to a resample, since Student's t has long tails
 
 
 class Estimate(NamedTuple):
@@ -15,13 +16,19 @@ class Estimate(NamedTuple):
 
     values: np.ndarray
     resampled: np.ndarray
+    # (draws, resamples, figures): how far other seeds would move the values.
+    by_seeds: np.ndarray
 
     def minus(self, other: "Estimate") -> "Estimate":
-        """Paired, since every estimate on one split resamples the same images."""
-        return Estimate(self.values - other.values, self.resampled - other.resampled)
+        """Paired, since every estimate on one split resamples the same images.
+
+        Seeds do not pair up, so one side's draws are read backwards.
+        """
+        by_seeds = self.by_seeds - other.by_seeds[::-1, ::-1]
+        return Estimate(self.values - other.values, self.resampled - other.resampled, by_seeds)
 
     def interval(self, figure: int) -> tuple[float, float] | None:
-        drawn = self.resampled[:, figure]
+        drawn = self.resampled[:, figure] + self.by_seeds[..., figure]
         if not np.isfinite(drawn).any():
             return None
         low, high = np.percentile(drawn[np.isfinite(drawn)], [2.5, 97.5])
@@ -45,11 +52,12 @@ def bootstrap(columns: Iterable[np.ndarray], clusters: np.ndarray) -> Estimate:
             for column in times.T:
                 column[:] = np.bincount(rng.integers(count, size=count), minlength=count)
             resampled.append((total @ times / (size @ times)).T)
-        return Estimate(100 * total.sum(1) / size.sum(1), 100 * np.concatenate(resampled))
+        values = 100 * total.sum(1) / size.sum(1)
+    return Estimate(values, 100 * np.concatenate(resampled), np.zeros((1, 1, len(values))))
 
 
-def pooled(seeds: Sequence[Estimate], stream: int = 0) -> Estimate:
-    """The mean over seeds. Each system needs its own `stream`, since seeds do not pair up.
+def pooled(seeds: Sequence[Estimate]) -> Estimate:
+    """The mean over seeds.
 
     Resampling three seeds gives intervals that are far too narrow, so the uncertainty of their mean
     is drawn from Student's t.
@@ -58,7 +66,8 @@ def pooled(seeds: Sequence[Estimate], stream: int = 0) -> Estimate:
         return seeds[0]
     values = np.stack([seed.values for seed in seeds])
     error = values.std(axis=0, ddof=1) / np.sqrt(len(seeds))
-    evenly = np.random.default_rng([1, stream]).permutation(RESAMPLES) + 0.5
-    draws = special.stdtrit(len(seeds) - 1, evenly / RESAMPLES)[:, None]
+    count = SEED_DRAWS * RESAMPLES
+    evenly = (np.random.default_rng(1).permutation(count) + 0.5) / count
+    draws = special.stdtrit(len(seeds) - 1, evenly).reshape(SEED_DRAWS, RESAMPLES, 1)
     by_images = np.mean([seed.resampled for seed in seeds], axis=0)
-    return Estimate(values.mean(axis=0), by_images + draws * error)
+    return Estimate(values.mean(axis=0), by_images, draws * error)

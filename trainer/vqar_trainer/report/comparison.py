@@ -11,7 +11,7 @@ import numpy as np
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.files import fingerprint
 from vqar_trainer.evaluation.evaluate import caveats
-from vqar_trainer.evaluation.intervals import bootstrap, pooled
+from vqar_trainer.evaluation.intervals import Estimate, bootstrap, pooled
 from vqar_trainer.evaluation.outcomes import Outcomes, run_outcomes
 from vqar_trainer.evaluation.results import read_answers
 from vqar_trainer.evaluation.scorer import Scorer
@@ -76,16 +76,11 @@ def compare(scorer: Scorer, systems: list[System], baseline: str | None = None) 
     base = _baseline(systems, baseline)
     names = [name for name in TITLES if any(name in s.outcomes[0].marks for s in systems)]
     absent = np.full(len(scorer.questions), np.nan)
-    estimates = [
-        pooled(
-            [
-                bootstrap([o.marks.get(n, absent) for n in names], scorer.clusters)
-                for o in system.outcomes
-            ],
-            stream,
-        )
-        for stream, system in enumerate(systems)
-    ]
+
+    def of_one_seed(outcomes: Outcomes) -> Estimate:
+        return bootstrap([outcomes.marks.get(name, absent) for name in names], scorer.clusters)
+
+    estimates = [pooled([of_one_seed(each) for each in system.outcomes]) for system in systems]
     described = []
     for position, (system, estimate) in enumerate(zip(systems, estimates, strict=True)):
         figures: dict[str, dict[str, Any]] = {}
