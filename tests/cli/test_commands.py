@@ -157,6 +157,13 @@ def test_a_recipe_can_be_printed_copied_and_edited(vqar, workspace, bert):
     )
 
 
+def test_epochs_on_the_command_line_win_over_a_recipes_steps(vqar, workspace, bert):
+    Path("mine.yaml").write_text(json.dumps(toy.options(bert, batch_size=12, steps=4)))
+    train = ("train", "--recipe", "mine.yaml", "--epochs", 1.5)
+    assert vqar(*train, "--json").json()["steps"] == 15  # of 120 questions
+    assert "not in both" in vqar(*train, "--steps", 3).err
+
+
 def test_the_example_in_the_docs_trains(vqar, workspace, bert):
     page = (DOCS / "extending.md").read_text()
     for name, text in re.findall(r"```(?:python|yaml)\n# (\S+)\n(.*?)```", page, re.DOTALL):

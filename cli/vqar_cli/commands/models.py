@@ -14,6 +14,7 @@ from vqar_cli.options import (
     overrides,
 )
 from vqar_cli.output import print_summary, print_table, say
+from vqar_pipeline.errors import VqarError
 from vqar_pipeline.workspace import Workspace
 
 
@@ -26,6 +27,7 @@ def train(
         Option(help="mmt (default on a GPU), mmt-small (on a CPU), updn, or module:Class."),
     ] = None,
     name: Annotated[str | None, Option(help="The run's name; by default, the recipe's.")] = None,
+    epochs: Annotated[float | None, Option(help="Passes over the training questions.")] = None,
     steps: Annotated[int | None, Option(help="Updates to make, in place of epochs.")] = None,
     seed: Annotated[int | None, Option(help="Fixes weights, batches and noise.")] = None,
     train_split: Annotated[list[str] | None, Option(help="Default train. Repeatable.")] = None,
@@ -52,6 +54,10 @@ def train(
         dev_split=dev_split,
         init_from=init_from,
     )
+    if epochs is not None:
+        if options.get("steps") is not None:
+            raise VqarError("Give the run's length in epochs or in steps, and not in both.")
+        options |= {"epochs": epochs, "steps": None}  # a recipe's `steps` would win
     name, config = resolve_run(space, name, recipe, options)
     summary = trainer.train(space, name, config, force).summary
     print_summary(space.run(name), summary, as_json)
