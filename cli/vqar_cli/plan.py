@@ -19,7 +19,7 @@ from vqar_pipeline.stages.import_questions import ImportConfig
 from vqar_pipeline.stages.index_overlap import OverlapConfig
 from vqar_pipeline.stages.split import SplitConfig
 from vqar_pipeline.workspace import checked_name
-from vqar_trainer.recipes import default_run_name, read_recipe, seeded_name
+from vqar_trainer.recipes import default_run_name, seeded_name
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("plans").glob("*.yaml"))}
 STAGES = ("features", "translate", "rephrase", "similar", "overlap")
@@ -41,6 +41,7 @@ class NamedRun:
     recipe: str
     options: dict[str, Any]
     evaluate: list[str]
+    reads: dict[str, set[str]]  # by split, the kinds of artifact that must be built for it
 
 
 class Plan(Config):
@@ -60,6 +61,10 @@ class Plan(Config):
     masked: bool = False  # whether those include the flip rate on masked pixels
 
     def named_runs(self) -> list[NamedRun]:
+        """Every run, with its recipe and settings checked."""
+        from vqar_trainer.requirements import needs
+        from vqar_trainer.resolve import check_recipe
+
         named: dict[str, NamedRun] = {}
         for run in self.runs:
             options = merged(
@@ -67,8 +72,11 @@ class Plan(Config):
             )
             if run.seeds and "seed" in (run.model_extra or {}):
                 raise VqarError(f"The plan gives {run.recipe} both `seed` and `seeds`. Drop one.")
-            parent = (read_recipe(run.recipe) | options).get("init_from")
-            for seed in run.seeds or [options.get("seed", 0)]:
+            config = check_recipe(run.recipe, options)
+            reads = {config.dev_split: set[str]()} if config.dev_split else {}
+            reads |= dict.fromkeys(config.train_splits, needs(config))
+            parent = config.init_from
+            for seed in run.seeds or [config.seed]:
                 name, own = default_run_name(run.recipe, seed), dict[str, Any]()
                 if run.name:
                     name = seeded_name(run.name, seed) if run.seeds else run.name
@@ -80,7 +88,7 @@ class Plan(Config):
                 if checked_name(name) in named:
                     raise VqarError(f"The plan has two runs named {name}. Give one a `name`.")
                 splits = self.evaluate if run.evaluate is None else run.evaluate
-                named[name] = NamedRun(name, run.recipe, options | own, splits)
+                named[name] = NamedRun(name, run.recipe, options | own, splits, reads)
         return list(named.values())
 
 

@@ -32,9 +32,10 @@ def run_plan(
     from vqar_trainer.evaluation.evaluate import evaluate_run
     from vqar_trainer.report.report import write_report
 
-    _check(workspace, plan)
+    runs = plan.named_runs()
+    _check(workspace, plan, runs)
     stages = []
-    for title, stage in _stages(workspace, plan, executor):
+    for title, stage in _stages(workspace, plan, runs, executor):
         started = time.monotonic()
         result = stage(force=force)
         summary = result.summary if isinstance(result, Stamp) else result
@@ -42,37 +43,33 @@ def run_plan(
         stages.append(
             {"stage": title, "seconds": seconds, "made": describe(summary), "summary": summary}
         )
-    judged = _runs_by_split(plan)
+    judged = _runs_by_split(runs)
     scores = [evaluate_run(workspace, name, split) for split in judged for name in judged[split]]
     reports = (write_report(workspace, names, split=split) for split, names in judged.items())
     pages = {str(page): comparison for comparison, page in reports}
     return {"stages": stages, "scores": scores, "reports": pages}
 
 
-def _runs_by_split(plan: Plan) -> dict[str, list[str]]:
+def _runs_by_split(runs: list[NamedRun]) -> dict[str, list[str]]:
     """The runs that each split is to score."""
     judged = defaultdict(list)
-    for run in plan.named_runs():
+    for run in runs:
         for split in dict.fromkeys(run.evaluate):
             judged[split].append(run.name)
     return judged
 
 
-def _wanted(plan: Plan) -> dict[str, set[str]]:
+def _wanted(plan: Plan, runs: list[NamedRun]) -> dict[str, set[str]]:
     """By split, the stages to run: all for the plan's own, and for others what their runs read."""
-    from vqar_trainer.requirements import needs
-    from vqar_trainer.resolve import check_recipe
-
     wanted = defaultdict(set, {split: set(STAGES) for split in plan.train_splits})
-    for run in plan.named_runs():
-        config = check_recipe(run.recipe, run.options)
-        for split in config.train_splits:
-            wanted[split] |= needs(config)
+    for run in runs:
+        for split, kinds in run.reads.items():
+            wanted[split] |= kinds
     return wanted
 
 
 def _stages(
-    workspace: Workspace, plan: Plan, executor: Executor
+    workspace: Workspace, plan: Plan, runs: list[NamedRun], executor: Executor
 ) -> Iterator[tuple[str, Callable[..., Any]]]:
     for split, source in plan.splits.items():
         yield f"import-questions {split}", partial(import_questions, workspace, split, source)
@@ -92,13 +89,13 @@ def _stages(
         ("similar", "build-batches similar", build_similar, plan.similar),
         ("overlap", "index-overlap", index_overlap, plan.overlap),
     ]
-    for split, kinds in _wanted(plan).items():
+    for split, kinds in _wanted(plan, runs).items():
         for kind, title, stage, config in per_split:
             if config and kind in kinds:
                 yield f"{title} {split}", partial(stage, workspace, split, config)
     for split in plan.evaluate if plan.masked else []:
         yield f"mask objects {split}", partial(mask_objects, workspace, split)
-    for run in plan.named_runs():
+    for run in runs:
         yield f"train {run.name}", partial(_train, workspace, run)
 
 
@@ -109,11 +106,8 @@ def _train(workspace: Workspace, run: NamedRun, force: bool) -> Stamp:
     return train(workspace, run.name, resolve(workspace, run.recipe, run.options), force)
 
 
-def _check(workspace: Workspace, plan: Plan) -> None:
+def _check(workspace: Workspace, plan: Plan, runs: list[NamedRun]) -> None:
     """Find the plan's mistakes before its first stage, not hours after."""
-    from vqar_trainer.requirements import needs
-    from vqar_trainer.resolve import check_recipe
-
     for source in plan.splits.values():
         for file in source.files().values():
             require_file(file)
@@ -121,10 +115,7 @@ def _check(workspace: Workspace, plan: Plan) -> None:
         resolve_pivots(plan.translate.pivots)
     used = [*plan.evaluate, *(carving.split for carving in plan.carve)]
     used += plan.train_splits * any(getattr(plan, stage) for stage in STAGES[1:])
-    for run in plan.named_runs():
-        config = check_recipe(run.recipe, run.options)
-        needs(config)
-        used += [*run.evaluate, *config.train_splits, *filter(None, [config.dev_split])]
+    used += [split for run in runs for split in (*run.evaluate, *run.reads)]
     carved = [name for carving in plan.carve for name in carving.names()]
     known = {*workspace.splits(), *map(checked_name, [*plan.splits, *carved])}
     if unknown := sorted(set(used) - known):

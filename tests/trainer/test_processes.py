@@ -48,9 +48,6 @@ def launch(workspace, runs, processes=1, nodes=1, **job):
             each.terminate()
 
 
-RUNS = ["baseline", "robust", "row-10", "conclat", "self-critical", "everything"]
-
-
 def runs(bert):
     # SGD, because Adam would hide a gradient of the wrong scale.
     def plain(model="mmt-small", **more):
@@ -89,13 +86,14 @@ def one_and_two(prepared, bert, tmp_path_factory):
     return one, two
 
 
-@pytest.mark.parametrize("name", RUNS)
-def test_two_processes_end_where_one_does(one_and_two, name):
+def test_two_processes_end_where_one_does(one_and_two, bert, subtests):
     one, two = one_and_two
-    torch.testing.assert_close(weights(two, name), weights(one, name), atol=2e-5, rtol=0)
-    for part in ("training", "validation"):
-        expected = [pytest.approx(each, rel=1e-3, abs=1e-6) for each in metrics(one, name)[part]]
-        assert metrics(two, name)[part] == expected
+    for name in runs(bert):
+        with subtests.test(name):
+            torch.testing.assert_close(weights(two, name), weights(one, name), atol=2e-5, rtol=0)
+            found, expected = metrics(two, name), metrics(one, name)
+            for part in ("training", "validation"):
+                assert found[part] == [pytest.approx(x, rel=1e-3, abs=1e-6) for x in expected[part]]
 
 
 def test_two_nodes_end_where_one_process_does(one_and_two, workspace, bert):

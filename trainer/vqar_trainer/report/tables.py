@@ -11,12 +11,11 @@ from vqar_trainer.evaluation.summary import TITLES, coverage
 
 Comparison = Mapping[str, Any]
 TIME = "Training time"
-# More systems than this become rows, in a table for each theme.
+# More systems than this become rows, in a table for each theme and one for the other figures.
 MOST_COLUMNS = 4
 THEMES = (
-    ("vqa_score", "cs_auc", "agreement"),
-    ("flip_rate", "flip_rate_masked", "reliance", "false_sensitivity_rate"),
-    ("cs_1", "cs_2", "cs_3", "cs_4", "best_possible"),
+    {"vqa_score", "cs_auc", "agreement"},
+    {"flip_rate", "flip_rate_masked", "reliance", "false_sensitivity_rate"},
 )
 LATEX = {
     "\\": r"\textbackslash{}",
@@ -63,7 +62,8 @@ def themes(comparison: Comparison) -> list[list[str]]:
     names = figure_names(comparison)
     if not is_crowded(comparison):
         return [names]
-    return [found for theme in THEMES if (found := [name for name in theme if name in names])]
+    every = (*THEMES, set(names).difference(*THEMES))
+    return [found for theme in every if (found := [name for name in names if name in theme])]
 
 
 def grids(comparison: Comparison) -> list[list[list[str]]]:
