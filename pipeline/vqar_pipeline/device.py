@@ -31,14 +31,21 @@ def best_device(wanted: str = "auto") -> torch.device:
 
 
 def best_dtype(device: torch.device, wanted: str = "auto") -> torch.dtype:
-    """bfloat16 only where the hardware has it: emulated, it is slower than float32."""
+    """bfloat16 only where it is faster than float32, which emulated it is not."""
     if wanted != "auto":
         return getattr(torch, wanted)
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        faster = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
+        faster = _cpu_is_faster_in_bfloat16()
+    return torch.bfloat16 if faster else torch.float32
+
+
+def _cpu_is_faster_in_bfloat16() -> bool:
+    """AVX-512 is enough on AMD. Intel needs AMX too, which some virtual machines hide."""
+    # Only AMD has SSE4a. conda-forge's detectron2 holds torch below 2.11, which cannot tell.
+    amd = getattr(torch.cpu, "get_capabilities", dict)().get("sse4a", True)
+    return torch.cpu._is_avx512_bf16_supported() and (amd or torch.cpu._is_amx_tile_supported())
 
 
 def send(values: Tensor | np.ndarray, device: torch.device | str) -> Tensor:

@@ -78,7 +78,19 @@ def test_side_by_side_keeps_the_order_and_the_thread_count():
         torch.set_num_threads(before)
 
 
-@pytest.mark.parametrize(("native", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
-def test_a_cpu_uses_bfloat16_only_if_it_has_it(monkeypatch, native, dtype):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+@pytest.mark.parametrize(
+    ("flags", "dtype"),
+    [
+        pytest.param({"sse4a", "avx512_bf16"}, torch.bfloat16, id="AMD Zen 4"),
+        pytest.param({"sse4a"}, torch.float32, id="AMD Zen 3"),
+        pytest.param({"avx512_bf16", "amx_tile"}, torch.bfloat16, id="Intel with AMX"),
+        pytest.param({"avx512_bf16"}, torch.float32, id="Intel with AMX hidden"),
+        pytest.param(set(), torch.float32, id="Intel with AVX2"),
+    ],
+)
+def test_a_cpu_uses_bfloat16_only_if_that_is_faster(monkeypatch, flags, dtype):
+    maker = {"sse4a": "sse4a" in flags}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: maker, raising=False)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: "avx512_bf16" in flags)
+    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: "amx_tile" in flags)
     assert best_dtype(torch.device("cpu")) == dtype
