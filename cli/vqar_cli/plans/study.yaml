@@ -21,15 +21,19 @@ runs:
   - {recipe: baseline, seeds: [0, 1, 2], epochs: 10}
   - {recipe: rephrase, seeds: [0, 1, 2]}
   - {recipe: conclat, seeds: [0, 1, 2], epochs: 11}
-  - recipe: adversarial-rephrase
+  - &adversarial
+    recipe: adversarial-rephrase
     seeds: [0, 1, 2]
     epochs: 4
     methods: {adversarial: {rho: 0.3}}
+  - <<: *adversarial
+    name: adversarial-rephrase-kl5
+    methods: {adversarial: {rho: 0.3, kl_weight: 5}}
   - {recipe: robust, seeds: [0, 1, 2], epochs: 10}
 
   # The rest of the paper's table, untuned, and a baseline of the same length.
   - {recipe: baseline, name: baseline-short}
-  - {recipe: villa, steps: 1600}  # estimated to fit the cap
+  - {recipe: villa, steps: 1600}  # as many as fit the cap
   - {recipe: adversarial, steps: 1792}  # six of its epochs would be longer
   - {recipe: adversarial-rephrase-stats, steps: 1792}
   - adversarial-similar
