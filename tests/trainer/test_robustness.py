@@ -204,6 +204,13 @@ def test_pooled_intervals_cover_the_truth_too(fewer_resamples, seed_spread, low,
     assert low <= np.mean(hits) <= high
 
 
+def test_equal_seeds_differ_from_one_of_them_by_exactly_nothing(fewer_resamples):
+    for mark in np.random.default_rng(0).random(20):
+        one = bootstrap([np.array([mark])], np.arange(1))
+        for gap in (pooled([one] * 3).minus(one), one.minus(pooled([one] * 3))):
+            assert [repr(float(n)) for n in (*gap.values, *gap.interval(0))] == ["0.0"] * 3
+
+
 def test_where_only_seeds_vary_intervals_are_students_and_differences_unpaired():
     def system(*scores):
         return pooled([bootstrap([np.full(5, score / 100)], np.arange(5)) for score in scores])

@@ -25,7 +25,9 @@ class Estimate(NamedTuple):
         Seeds do not pair up, so one side's draws are read backwards.
         """
         by_seeds = self.by_seeds - other.by_seeds[::-1, ::-1]
-        return Estimate(self.values - other.values, self.resampled - other.resampled, by_seeds)
+        gaps = (self.values - other.values, self.resampled - other.resampled, by_seeds)
+        # A mean of equal seeds can be off in its last digit. Adding zero clears the sign of -0.0.
+        return Estimate(*(gap.round(10) + 0.0 for gap in gaps))
 
     def interval(self, figure: int) -> tuple[float, float] | None:
         drawn = self.resampled[:, figure] + self.by_seeds[..., figure]
