@@ -44,7 +44,7 @@ def best_dtype(device: torch.device, wanted: str = "auto") -> torch.dtype:
 def _cpu_is_faster_in_bfloat16() -> bool:
     """AVX-512 is enough on AMD. Intel needs AMX too, which some virtual machines hide."""
     # Only AMD has SSE4a. conda-forge's detectron2 holds torch below 2.11, which cannot tell.
-    amd = getattr(torch.cpu, "get_capabilities", dict)().get("sse4a", True)
+    amd = getattr(torch.cpu, "get_capabilities", dict[str, bool])().get("sse4a", True)
     return torch.cpu._is_avx512_bf16_supported() and (amd or torch.cpu._is_amx_tile_supported())
 
 
