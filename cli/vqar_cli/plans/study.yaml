@@ -33,7 +33,7 @@ runs:
 
   # The rest of the paper's table, untuned, and a baseline of the same length.
   - {recipe: baseline, name: baseline-short}
-  - {recipe: villa, steps: 1600}  # as many as fit the cap
+  - {recipe: villa, steps: 1600}  # fewer, to stay under the cap
   - {recipe: adversarial, steps: 1792}  # six of its epochs would be longer
   - {recipe: adversarial-rephrase-stats, steps: 1792}
   - adversarial-similar
