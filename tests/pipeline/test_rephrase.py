@@ -1,5 +1,6 @@
 import csv
 from collections import Counter
+from itertools import combinations
 
 import pyarrow.parquet as pq
 import pytest
@@ -43,10 +44,34 @@ from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
         ),
         ("What is the man eating?", "What has the man eaten?", "question kind"),
         ("Is this a safe place to swim?", "Is there a safe place to swim?", "question kind"),
-        ("Is it -5 degrees?", "Is it 5 degrees?", "number"),
+        ("Is it -5 degrees?", "Is it 5 degrees?", "symbol"),
         ("Is he not tall and happy?", "Is he tall and not happy?", "roles"),
         ("Is he wearing glasses?", "Is he wearing glass?", "content"),
         ("What is this made of?", "What made this?", "preposition"),
+        ("Is the column > 20?", "Is this column < 20?", "symbol"),
+        ("Is the blood type B+?", "Is the blood type B-?", "symbol"),
+        ("Is the book about C++?", "Is the book about C?", "symbol"),
+        ("Is x > y?", "Is y > x?", "roles"),
+        ("Is it 3.5 cm?", "Is it 35 cm?", "number"),
+        ("Is it .5 cm?", "Is it 5 cm?", "number"),
+        ("Is the ferry at pier A?", "Is the ferry at the pier?", "content"),
+        ("Does it contain vitamin A?", "Does it contain a vitamin?", "content"),
+        ("is the ferry at pier a?", "is the ferry at a pier?", "content"),
+        ("Is Plan A shown?", "Is a plan shown?", "content"),
+        ("A is on the left?", "It is on the left?", "content"),
+        ("Can you see a type I fracture?", "Can you see a type fracture?", "content"),
+        ("Is the shirt size S?", "Is the shirt this size?", "content"),
+        ("Is this the IT room?", "Is this the room?", "content"),
+        ("Is it 5 am?", "Is it 5?", "content"),
+        ("Is this an AIDS poster?", "Is this an aid poster?", "content"),
+        ('Does it say "The End"?', 'Does it say "End"?', "quotation"),
+        ("Does it say 'two kids'?", "Does it say '2 children'?", "quotation"),
+        ('Does the sign say "Stop"?', "Does this sign say \u201cSTOP\u201d?", None),
+        ("Is the ferry at pier A?", "Is this ferry at pier A?", None),
+        ("Is the column > 20?", "Is this column >20?", None),
+        ("Can I see a TV?", "Can you see a television?", None),
+        ("IS THERE A DOG?", "Can you see a dog?", None),
+        ("Is the T-shirt red?", "Is this t shirt red?", None),
         ("Is there a dog?", "Does the picture show a dog?", None),
         ("Is there a dog?", "Can you see any dogs?", None),
         ("What color is the bowl?", "What color does the bowl have?", None),
@@ -63,6 +88,45 @@ from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
 def test_guard(question, candidate, reason):
     assert objection(question, candidate) == reason
     assert objection(candidate, question) == reason
+
+
+def test_wordings_that_differ_in_a_sign_are_two_wordings_with_two_meanings():
+    values = "5|-5|+5|.5|5%|5°|#5|$5|<5|>5|=5|!=5|5.5|5,5|55|5 5|5-5|5/5|5:5|5\u00d75|5²|B|B+|B-"
+    values += "|C++|C#|R&B|RB|5'|5\"|+|-|कल|काल"
+    for first, second in combinations([f"Is it {v} here?" for v in values.split("|")], 2):
+        assert wording_key(first) != wording_key(second)
+        assert objection(first, second), (first, second)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("Is the man's T-shirt red?", "is the mans tshirt  red"),
+        ("Is it > 5 cm?", "- Is it >5cm ?"),
+        ("Is it \u22125?", "Is it -5."),
+        ("¿Un café?", "un cafe\u0301"),
+    ],
+)
+def test_case_spacing_and_punctuation_make_no_new_wording(first, second):
+    assert wording_key(first) == wording_key(second)
+
+
+def test_a_candidate_goes_only_to_the_question_with_its_sign(empty, bert, tmp_path):
+    rows = [
+        {
+            "question_id": n,
+            "image_id": n,
+            "question": f"Is the mass {sign} 2 cm?",
+            "answers": ["no"],
+        }
+        for n, sign in enumerate("><")
+    ]
+    toy.add_split(empty, "train", rows)
+    path = tmp_path / "llm.csv"
+    path.write_text("question,candidate\nis the mass >2 cm,Is the mass over 2 cm?")
+    config = RephraseConfig(candidates=path, guard=False, encoder=bert, threshold=-1)
+    build_rephrase(empty, "train", config)
+    assert pq.read_table(empty.rephrase("train"))["question_id"].to_pylist() == ["0"]
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from collections import Counter
 from vqar_pipeline.language.meaning import ATTRIBUTE, COLOUR, SIDE, Meaning, meaning
 
 # Stored with what the guard selects. Raise it with any change of the rules or the word lists.
-VERSION = "1"
+VERSION = "2"
 
 
 def objection(question: str, candidate: str) -> str | None:
@@ -19,10 +19,14 @@ def objection(question: str, candidate: str) -> str | None:
         return "negation"
     if old.kind != new.kind:
         return "question kind"
+    if old.quotations != new.quotations:
+        return "quotation"
     before, after = Counter(old.content), Counter(new.content)
     if changed := (before - after) + (after - before):
         if any(word[-1:].isdigit() for word in changed):
             return "number"
+        if any(word and not word[0].isalnum() for word in changed):
+            return "symbol"
         if COLOUR & changed.keys():
             return "colour"
         return "side" if SIDE & changed.keys() else "content"

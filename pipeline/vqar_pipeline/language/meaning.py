@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from vqar_pipeline.files import read_yaml
-from vqar_pipeline.language.words import phrases, stem, stems
+from vqar_pipeline.language.words import QUOTATION, phrases, stem, stems, terms
 
 WORD_LISTS = Path(__file__).with_name("guard_words.yaml")
 _lists = read_yaml(WORD_LISTS)
@@ -26,6 +26,21 @@ AUXILIARY = {"is", "are", "was", "were", "am", "do", "does", "did"} | HAVING | M
 ARTICLES = {"a", "an", "the"}
 ONLOOKERS = {"you", "your", "we", "our", "i", "me", "my"}
 MOODS = {"could": "can", "may": "might", "would": "will", "shall": "will"}
+GRAMMAR = FILLER | MODAL | PREPOSITION | QUESTION_WORDS | ONLOOKERS | {"us", "or", "and", "no"}
+
+# Letters that name a thing, and would pass for an article, a pronoun, a possessive or a verb.
+LETTER = re.compile(
+    rf"""
+    (?<=[^?.!]\ )A\b
+    | \b[Aa]\b (?!\ +[\w"'\u2018\u201c$#(])
+    | (?i: \ba (?=\ (?:{"|".join(AUXILIARY - MODAL | PREPOSITION)}|or|and|the|an?)\b(?!-))
+        | (?<=\btype\ )a\b | (?<=\bvitamin\ )a\b | (?<=\bletter\ )a\b
+        | (?<!['\u2019(])\bs\b
+        | (?<=\d\ )am\b )
+    """,
+    re.VERBOSE,
+)
+BEFORE_PRONOUN = AUXILIARY | QUESTION_WORDS | {"", "if", "that"}
 
 _PICTURE = rf"(the|this|that|an?) ({'|'.join(_lists['picture'].split())})\b"
 REWRITES = [
@@ -64,6 +79,7 @@ class Meaning:
     having: bool
     # What a yes/no question says of its subject: "Is there a dog?", "Is it a dog?"
     frame: str
+    quotations: tuple[str, ...]  # in which every word counts
 
 
 @lru_cache(maxsize=4096)
@@ -90,21 +106,38 @@ def meaning(text: str) -> Meaning:
         done,
         bool(HAVING & set(words)) and "perfect" not in kind,
         _frame(words) if kind[0] == "yes/no" else "",
+        tuple(sorted(" ".join(terms(quoted[1:-1])) for quoted in QUOTATION.findall(text))),
     )
 
 
 def _words(text: str) -> tuple[list[str], list[str]]:
     """The words with synonyms made one, and how each was written."""
-    text = " ".join(text.casefold().split())
+    text = _mark_names(" ".join(text.split())).casefold()
     for pattern, replacement in REWRITES:
         text = pattern.sub(replacement, text)
-    tokens = re.findall(r"(?<!\w)-\d+|\d+(?:[.:/]\d+)+|[^\W_]+|[$%\u20ac\u00a3]", text) or [""]
+    tokens = terms(text) or [""]
     words, written, position = [], [], 0
     for phrase in phrases([stem(token) for token in tokens], SAME):
         words.append(SAME.get(phrase, tokens[position]))
         written.append(tokens[position])
         position += len(phrase)
     return words, written
+
+
+def _mark_names(text: str) -> str:
+    """An underscore keeps "vitamin A", "type I", "IT" and "AIDS" from the rules for words."""
+    if text.isupper() or text.istitle():  # then capitals tell nothing
+        text = text.lower()
+
+    def mark(found: re.Match[str]) -> str:
+        word = found[0].lower()
+        if word == "i":
+            is_name = ["", *terms(text[: found.start()])][-1] not in BEFORE_PRONOUN
+        else:
+            is_name = word in GRAMMAR or (word[-1] == "s" and stem(word) != word)
+        return found[0] + "_" * is_name
+
+    return LETTER.sub(r"\g<0>_", re.sub(r"\b(?:[A-Z]{2,}|[Ii])\b", mark, text))
 
 
 def _is_done(word: str) -> bool:

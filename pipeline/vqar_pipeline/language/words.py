@@ -1,6 +1,7 @@
 """English words, reduced so that their forms compare equal."""
 
 import re
+import unicodedata
 from collections.abc import Container, Iterator, Sequence
 from functools import lru_cache
 
@@ -23,14 +24,43 @@ IRREGULAR = dict(
     """.split()
 )
 
+QUOTATION = re.compile(
+    r"""(?<!\d)"[^"]+"|[\u201c\u201e\u00ab][^\u201c\u201d\u00bb]+[\u201c\u201d\u00bb]"""
+    r"|(?<!\w)['\u2018]\S.*?['\u2019](?!\w)"
+)
+# Latin, Arabic, Indic and Chinese marks that only shape a sentence, and invisible characters.
+PUNCTUATION = (
+    r"""?!.,;:'"`()\[\]{}_\u00a1\u00ab\u00ad\u00b4\u00bb\u00bf\u060c\u061f\u0964\u200b-\u200f"""
+    r"\u2014\u2018-\u201f\u2026\u3001\u3002\ufeff\uff01\uff0c\uff1f-"
+)
+TERM = re.compile(
+    rf"""
+    (?:(?<![\w.])\.)? \d+ (?:[.,:/]\d+)*
+    | [^\W_]+_?
+    | [^\s{PUNCTUATION}]
+    # Punctuation that is a sign here. A hyphen is one, unless it joins words or opens a line.
+    | (?<=\w)-(?!\w) | (?<=\d)-(?=\d) | (?<=\b\w)-(?=\w\b) | (?<!\w)-(?=\S)
+    | (?<=[^?.!]\ )(?<![a-z]{{3}}\ )- | (?<=\bthe\ )- | (?<=\w\ )-(?!\ (?!and\b)[a-z]{{3}})
+    | !(?==) | \((?=\d+\ ?[-+*/]) | (?<=\d)['"](?!s\b) | (?<=["'])[?!.,;:](?=["'])
+    """,
+    re.VERBOSE,
+)
+
 
 def tokens(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", text.casefold())
 
 
+def terms(text: str) -> list[str]:
+    """Words, whole numbers and symbols: all but the case, the spacing and the punctuation."""
+    if not text.isascii():
+        text = re.sub("[\u2010-\u2013\u2212]", "-", unicodedata.normalize("NFC", text))
+    return TERM.findall(text.casefold())
+
+
 def wording_key(text: str) -> str:
-    """Equal for texts that differ only in case, spacing or punctuation."""
-    return "".join(tokens(text))
+    """Equal for texts that differ only in case, spacing or punctuation. 1 2 is not 12."""
+    return "".join(f"{term} " if term[-1].isdigit() else term for term in terms(text))
 
 
 @lru_cache(maxsize=100_000)
