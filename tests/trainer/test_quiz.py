@@ -12,7 +12,6 @@ from tests.trainer.test_effects import fit
 from tests.trainer.test_train import weights
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.language.label_questions import plural
 from vqar_trainer.methods import quiz
 from vqar_trainer.runs import Run
 
@@ -53,16 +52,31 @@ def test_two_boxes_on_one_object_count_once(workspace):
     assert objects[store.row("0")].tolist() == [True, False, True, True, False, False]
 
 
-def test_plurals():
-    names = ["person", "wine glass", "bench", "skis", "bus", "hot dog"]
-    assert [*map(plural, names)] == [
-        "people",
-        "wine glasses",
-        "benches",
-        "skis",
-        "buses",
-        "hot dogs",
-    ]
+def test_it_asks_nothing_that_the_labels_leave_in_doubt(prepared, settings, monkeypatch):
+    monkeypatch.setattr(quiz, "RECAST", 0)
+    (method,) = toy.updater(prepared, "baseline", settings).objective.methods
+    store, draw, seen = method.store, Random(0), set()
+    monkeypatch.setattr(store, "label_names", ["man", "people", "car", "skis", "wall"])
+    for image, text, answer in (method.ask(draw) for _ in range(2000)):
+        (word,) = re.findall(r"\b(man|men|people|car|skis)s?\b", text)
+        human = bool({0, 1} & set(store.labels[image, :2]))
+        assert not text.startswith("Is this")
+        assert not (answer in ("no", "0") and human and word in ("man", "men", "people"))
+        seen.add((word, "count" if text.startswith("How") else answer))
+    assert {("people", "no"), ("men", "count"), ("skis", "yes")} <= seen
+    assert not {("people", "count"), ("skis", "count")} & seen  # a box may hold any number
+
+
+def test_a_likely_object_is_neither_denied_nor_left_out_of_a_count(prepared, settings, monkeypatch):
+    monkeypatch.setattr(quiz, "RECAST", 0)
+    corpus = toy.updater(prepared, "baseline", settings).sampler.corpus
+    draw, row = Random(0), corpus.store.row("0")
+    corpus.store.labels[row] = [0, 0, 4, 1, 2, 3]
+    corpus.store.scores[row] = [0.9, 0.7, 0.1, 0.7, 0.1, 0.1]
+    method = quiz.Quiz("quiz", quiz.QuizSettings(), None, corpus)
+    asked = [method.ask(draw) for _ in range(6000)]
+    said = {(re.findall("cat|dog|car|cup", text)[0], a) for at, text, a in asked if at == row}
+    assert said == {("cat", "yes"), ("car", "no"), ("car", "0"), ("cup", "no"), ("cup", "0")}
 
 
 def test_it_teaches_questions_that_the_data_never_asks(tmp_path, settings, monkeypatch):

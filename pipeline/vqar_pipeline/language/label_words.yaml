@@ -83,3 +83,71 @@ groups:
   surfing: surfboard
   ? shirt, jacket, coat, dress, pants, shorts, hat, helmet, shoe, uniform, hair, beard, wear
   : person
+
+# The rest is for questions made from labels.
+
+# A detector may give one thing any of a line's labels.
+confusable:
+  - person, cowboy, jockey, pilot, police, referee, conductor, racer, motorcyclist, skiier, audience
+  - pants, jeans, trousers, slacks, tights, overalls
+  - shirt, blouse, jersey, top, sweater, hoodie, uniform
+  - coat, jacket, blazer, suit
+  - shoe, sneaker, boot, sandal, cleat, flip flop
+  - hat, cap, beanie, visor
+  - glasses, goggles, shades
+  - mustache, moustache, beard, goatee, facial hair
+  - building, house, church, barn, skyscraper, tower, hotel, apartment, castle, cabin, store, shop
+  - street, road, roadway, highway, lane, pavement, asphalt, intersection
+  - sidewalk, pavement, walkway, path, pathway, trail
+  - water, ocean, sea, lake, river, pond, wave, stream, canal, surf
+  - beach, shore, shoreline, sand
+  - ground, grass, lawn, field, pasture, turf, dirt, soil, land, yard
+  - mountain, hill, hillside, mountainside, slope, peak, cliff
+  - tree, bush, shrub, hedge, plant, forest, woods, foliage, palm, leaf
+  - flower, rose, bouquet
+  - rock, stone, boulder, pebble
+  - fence, railing, rail, barrier, barricade
+  - pole, post, pillar, column
+  - track, railroad, railway, rail
+  - wheel, tire
+  - wire, cord, cable, line, rope, string
+  - lamp, light, lantern, chandelier
+  - curtain, drape, blind
+  - pillow, cushion
+  - blanket, comforter, quilt, bedspread, bedding, sheet
+  - rug, carpet, mat
+  - cabinet, cupboard, dresser
+  - counter, countertop
+  - shelf, bookcase
+  - stairs, steps, staircase, stairway
+  - picture, photo, photograph, image, painting, portrait, poster, art, artwork, drawing
+  - text, word, letter, writing
+  - number, numeral
+  - graffiti, grafitti
+  - trash can, garbage can, bin, dumpster
+  - faucet, tap
+  - sink, basin
+  - plate, dish, platter, saucer
+  - pan, pot, skillet, kettle
+  - bread, bun, roll, toast
+  - meat, beef, ham, bacon, sausage, chicken, pepperoni
+  - frosting, icing
+  - broccoli, brocolli
+  - sandwich, sandwhich
+  - ski, skiis
+  - dock, pier
+# Last words of labels that take no "a" and no plural.
+mass: >-
+  air art artwork asparagus asphalt bacon bamboo bark bedding beef beer bread broccoli brocolli butter
+  cardboard cargo cauliflower celery cement cereal cheese chocolate clay clothing coffee concrete corn
+  cream dirt equipment fencing flooring foam foliage food footwear frosting fruit fur furniture garlic
+  gear graffiti grafitti grass gravel ground hair ham hay icing ivy juice ketchup land lettering
+  lettuce lipstick liquid luggage macaroni meat mesh milk money mud mulch mustard netting paint paper
+  pasta pavement pepperoni plastic plumbing produce rain rice salt sand sauce scaffolding seafood
+  seasoning seaweed silverware skin sky smoke snow soap soil soup spinach spray squash steam surf syrup
+  tableware tea tennis text toast toothpaste traffic trash turf wallpaper water wine wood wool writing
+# Plurals that have no singular.
+plural: cattle clothes jeans pliers police scissors
+not_things: >-
+  N/A __background__ background black day distance foreground inside outside scene she short surfing
+  view weather wild yellow

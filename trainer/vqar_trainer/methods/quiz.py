@@ -13,6 +13,7 @@ from torch import Tensor
 
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.boxes import iou
+from vqar_pipeline.language.label_nouns import is_thing, may_be_same, noun
 from vqar_pipeline.language.label_questions import ask_how_many, ask_whether
 from vqar_pipeline.language.recasting import recast
 from vqar_trainer.data.corpus import Corpus
@@ -27,6 +28,7 @@ from vqar_trainer.step import Step
 OWN_LABEL = {"whether": 0.4, "count": 0.8}
 RECAST = 0.3
 SAME_OBJECT = 0.7  # intersection over union
+LIKELY = 0.5  # a region that scores this is too likely to be denied, or left out of a count
 
 
 class QuizSettings(MethodSettings):
@@ -50,6 +52,7 @@ class Quiz(Method):
         assert corpus.store
         self.store, images = corpus.store, np.unique(corpus.images)
         self.objects = sure_objects(self.store, images, settings.min_score)
+        self.likely = sure_objects(self.store, images, min(settings.min_score, LIKELY))
         rows, regions = self.objects.nonzero()
         found = np.unique(np.column_stack([rows, self.store.labels[rows, regions]]), axis=0)
         self.common = found[:, 1]  # a label once for each image that has it
@@ -60,16 +63,25 @@ class Quiz(Method):
 
     def ask(self, draw: Random) -> tuple[int, str, str]:
         """A training image, a question and its answer."""
+        while not (asked := self._try_asking(draw)):
+            pass
+        image, text, answer = asked
+        return image, recast(text, draw) if draw.random() < RECAST else text, answer
+
+    def _try_asking(self, draw: Random) -> tuple[int, str, str] | None:
+        """None where the labels leave the answer in doubt."""
         image = self.corpus.images[draw.randrange(self.corpus.size)]
         here, kind = self.store.labels[image, self.objects[image]], draw.choice(list(OWN_LABEL))
         labels = np.unique(here) if len(here) and draw.random() < OWN_LABEL[kind] else self.common
         label = labels[draw.randrange(len(labels))]
-        count, name = int((here == label).sum()), self.store.label_names[label].split(",")[0]
-        if kind == "count":
-            text, answer = ask_how_many(name, draw), str(count)
-        else:
-            text, answer = ask_whether(name, draw), "yes" if count else "no"
-        return image, recast(text, draw) if draw.random() < RECAST else text, answer
+        names, likely = self.store.label_names, self.store.labels[image, self.likely[image]]
+        count, thing = int((here == label).sum()), noun(names[label])
+        at_most = sum(may_be_same(names[label], names[other]) for other in likely)
+        if kind == "whether" and (count or not at_most):
+            return image, ask_whether(thing, draw), "yes" if count else "no"
+        if kind == "count" and count == at_most and thing.number == "singular":
+            return image, ask_how_many(thing, draw), str(count)
+        return None
 
     def losses(self, step: Step) -> dict[str, Tensor]:
         corpus = self.corpus
@@ -94,9 +106,7 @@ class Quiz(Method):
 
 def sure_objects(store: FeatureStore, images: np.ndarray, min_score: float) -> np.ndarray:
     """(store's images, regions), for `images` only. Dumps often box one object twice."""
-    named = np.array(
-        [name.strip() not in ("", "N/A", "__background__") for name in store.label_names]
-    )
+    named = np.array([is_thing(name) for name in store.label_names])
     objects = np.zeros_like(store.present)
     for image in images:
         labels, sure = (
