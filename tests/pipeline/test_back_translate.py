@@ -6,13 +6,14 @@ import pytest
 import sentencepiece
 import torch
 import yaml
+from huggingface_hub.errors import RepositoryNotFoundError
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from tests import toy
 from tests.pipeline.conftest import SENTENCES
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.errors import MissingError, StaleError, VqarError
-from vqar_pipeline.language.pivots import SETS, resolve_pivots
+from vqar_pipeline.language.pivots import BY_NAME, SETS, Leg, Pivot, resolve_pivots
 from vqar_pipeline.language.translator import Translator
 from vqar_pipeline.stages import back_translate as stage
 from vqar_pipeline.stages.back_translate import TranslateConfig, back_translate
@@ -196,6 +197,108 @@ def test_a_pivot_that_fails_its_check_is_skipped_by_name(empty, config, marian, 
     assert {pivot for _, pivot, _ in rows(empty)} == {"back"}
 
 
+@pytest.fixture
+def built_in(config, marian, monkeypatch):
+    """Makes a built-in set of pivots, given each one's tag and model back."""
+
+    def make(**pivots):
+        for name, (tag, back) in pivots.items():
+            forward = Leg(model=str(marian / "out"), prompt=tag and f">>{tag}<< ")
+            pivot = Pivot(name=name, forward=forward, back=Leg(model=str(marian / back)))
+            monkeypatch.setitem(BY_NAME, name, pivot)
+        monkeypatch.setitem(SETS, "set", list(pivots))
+        return config.model_copy(update={"pivots": "set", "all_pivots": True})
+
+    return make
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """Loading the models in `down` fails, from the cause given there."""
+    loader, state = stage._loader, {"down": {}, "failures": 0}
+
+    def load(model):
+        for name, cause in state["down"].items():
+            if model.endswith(name):
+                state["failures"] += 1
+                raise VqarError(f"Could not load {name}\nUse --pivots t5.") from cause
+        return loader("int8")(model)
+
+    monkeypatch.setattr(stage, "_loader", lambda precision: load)
+    return state
+
+
+def test_a_sets_wrong_tag_is_skipped_and_mending_it_needs_no_force(empty, built_in):
+    add_questions(empty, ENGLISH[:2])
+    config = built_in(p=("", "back"), q=("bb", "back"))
+    with pytest.raises(VqarError, match="but its prompt is"):
+        back_translate(empty, "train", config.model_copy(update={"pivots": "p,q"}))
+    summary = back_translate(empty, "train", config).summary
+    assert list(summary["skipped"]) == ["p"] and "to_retry" not in summary
+    before = rows(empty)
+    assert not back_translate(empty, "train", built_in(p=("aa", "back"), q=("bb", "back"))).summary[
+        "skipped"
+    ]
+    assert rows(empty)[:2] == before and [row[1] for row in rows(empty)] == [*"qqpp"]
+    with pytest.raises(VqarError, match="pivot p had other models or prompts"):
+        back_translate(empty, "train", built_in(p=("bb", "back"), q=("bb", "back")))
+
+
+def test_a_failed_download_is_skipped_and_tried_again(empty, built_in, hub, marian, tmp_path):
+    add_questions(empty, ENGLISH[:2])
+    config = built_in(
+        p=("aa", shutil.copytree(marian / "back", tmp_path / "far")), q=("bb", "back")
+    )
+    hub["down"] = {"far": OSError()}
+    with pytest.raises(VqarError, match=r"^Could not load far"):
+        back_translate(empty, "train", config.model_copy(update={"pivots": "p,q"}))
+    first = back_translate(empty, "train", config)
+    assert first.summary["skipped"] == {"p": "Could not load far"}
+    assert back_translate(empty, "train", config) == first and hub["failures"] == 3
+    hub["down"] = {}
+    assert not back_translate(empty, "train", config).summary["skipped"]
+    assert [row[1] for row in rows(empty)] == [*"qqpp"]
+
+
+def test_a_hub_out_of_reach_fails_quickly_but_missing_models_stop_nothing(empty, built_in, hub):
+    add_questions(empty, ENGLISH[:2])
+    config = built_in(**dict.fromkeys("pqrst", ("aa", "nonsense")), u=("aa", "back"))
+    hub["down"] = {"nonsense": OSError()}
+    with pytest.raises(VqarError, match=r"(?s)Every pivot failed.*--pivots t5"):
+        back_translate(empty, "train", config)
+    assert hub["failures"] == 3 and not empty.translations("train").exists()
+    hub["down"] = {"nonsense": RepositoryNotFoundError.__new__(RepositoryNotFoundError)}
+    assert list(back_translate(empty, "train", config).summary["skipped"]) == [*"pqrst"]
+
+
+GERMAN = ["Welche Farbe hat die Katze?", "Wie viele Hunde sind auf dem Bild?"]
+
+
+def test_built_in_pivots_leave_out_other_languages(empty, built_in, capsys):
+    add_questions(empty, ENGLISH[:3] + GERMAN)
+    summary = back_translate(empty, "train", built_in(p=("aa", "back"))).summary
+    assert summary["not_english"] == 2 and GERMAN[0] in capsys.readouterr().err
+    assert [row[0] for row in rows(empty)] == ENGLISH[:3]
+
+
+def test_with_no_english_only_ones_own_pivots_run(empty, built_in, config):
+    add_questions(empty, GERMAN)
+    with pytest.raises(VqarError, match=r"No question .* English.*--no-guard.*--candidates"):
+        back_translate(empty, "train", built_in(p=("aa", "back")))
+    assert not empty.translations("train").exists()
+    back_translate(empty, "train", config)
+    assert {row[0] for row in rows(empty)} == set(GERMAN)
+
+
+def test_older_round_trips_of_other_languages_are_not_used(empty, built_in, bert, monkeypatch):
+    add_questions(empty, ENGLISH[:3] + GERMAN)
+    monkeypatch.setattr(stage, "not_english", lambda texts: [])
+    back_translate(empty, "train", built_in(p=("aa", "back")))
+    assert any(row[0] in GERMAN and row[2] for row in rows(empty))
+    build_rephrase(empty, "train", RephraseConfig(encoder=bert, threshold=-1, guard=False))
+    assert pq.read_table(empty.rephrase("train"))["question"].to_pylist() == ENGLISH[:3]
+
+
 def test_a_second_sentence_is_not_dropped(empty, config):
     add_questions(empty, [f"{ENGLISH[0]} {ENGLISH[7]}"])
     back_translate(empty, "train", config)
@@ -211,5 +314,6 @@ def test_a_half_precision_checkpoint_translates_alike(marian, tmp_path):
 def test_pivot_sets():
     assert [len(resolve_pivots(name)) for name in SETS] == [8, 3, 24, 88, 101, 2, 3]
     assert resolve_pivots("de, fr")[1].back.model == "Helsinki-NLP/opus-mt-fr-en"
+    assert resolve_pivots("bg")[0].forward.prompt == ">>bul<< "
     with pytest.raises(VqarError, match="not a set of pivots"):
         resolve_pivots("de,klingon")

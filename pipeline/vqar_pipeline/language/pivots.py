@@ -14,7 +14,12 @@ MARIAN = """
     ny ig bi ha lus chk crs rw gaa sm efi bem gil fj iso tvl mh toi sg kg lg lu lue tll ber om kqn
     kj kwy mos lua pon mr gv jap kwn lun luo ng nyk rnd ss tiv umb
     """.split()
-MARIAN_TAGS = {"ROMANCE": ">>es<< "}
+# For models with several targets: Bulgarian's also writes it in Latin letters.
+MARIAN_TAGS = {"ROMANCE": ">>es<< ", "bg": ">>bul<< "}
+
+
+class LanguageTagError(VqarError):
+    """A model's prompt lacks the tag that it needs, or has one that it does not know."""
 
 
 class Leg(Config):
@@ -57,11 +62,16 @@ SETS = {
 }
 
 
+def built_in(wanted: str) -> list[Pivot]:
+    """Empty unless `wanted` names vqar's own pivots, all of which start from English."""
+    names = SETS.get(wanted) or [name.strip() for name in wanted.split(",")]
+    return [BY_NAME[name] for name in dict.fromkeys(names)] if set(names) <= set(BY_NAME) else []
+
+
 def resolve_pivots(wanted: str) -> list[Pivot]:
     """`wanted` is a set's name, pivot names with commas between, or a YAML file."""
-    names = SETS.get(wanted) or [name.strip() for name in wanted.split(",")]
-    if all(name in BY_NAME for name in names):
-        return [BY_NAME[name] for name in dict.fromkeys(names)]
+    if pivots := built_in(wanted):
+        return pivots
     if not Path(wanted).is_file():
         raise VqarError(
             f"{wanted!r} is not a set of pivots ({', '.join(SETS)}), a list of known pivots "

@@ -1,9 +1,9 @@
 """`vqar back-translate`: each distinct wording into a pivot language and back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,17 +22,14 @@ from vqar_pipeline.artifacts.translations import (
 )
 from vqar_pipeline.config import NameOrFile, differences
 from vqar_pipeline.errors import VqarError, some
-from vqar_pipeline.language.pivots import Pivot, resolve_pivots
+from vqar_pipeline.language.english import not_english
+from vqar_pipeline.language.pivot_check import Load, PivotCheck
+from vqar_pipeline.language.pivots import SETS, Pivot, built_in, resolve_pivots
 from vqar_pipeline.language.round_trip import RoundTrip
 from vqar_pipeline.language.sieve import Sieve, SieveConfig
 from vqar_pipeline.progress import log
 from vqar_pipeline.workers import Advance, Executor, Workers, hire
 from vqar_pipeline.workspace import Workspace
-
-if TYPE_CHECKING:
-    from vqar_pipeline.language.translator import Translator
-
-Load = Callable[[str], "Translator"]
 
 SHARD_SIZE = 2048
 STEP = 512
@@ -61,11 +58,15 @@ def back_translate(
     stamp = Stamp(settings=config.plain(), inputs=inputs, sources=sources, summary={"models": []})
     folder = translation_folder(workspace, split)
     old = folder.manifest()
-    start_over = old is not None and _must_start_over(folder.path, old, stamp, force)
+    start_over = old is not None and _must_start_over(workspace, split, old, stamp, force)
     if old and not start_over:
         stamp = stamp.with_(sources=old.sources | sources, summary=old.summary)
         same = stamp == old.with_(fingerprint="")
-        if same and old.fingerprint == shards_fingerprint(folder):
+        if (
+            same
+            and not old.summary.get("to_retry")
+            and old.fingerprint == shards_fingerprint(folder)
+        ):
             log(f"{folder.path} is up to date.")
             return old
     with folder.claimed(), hire(executor, partial(_loader, config.precision)) as workers:
@@ -83,23 +84,25 @@ def _translate(
 ) -> Stamp:
     folder = translation_folder(workspace, split)
     wordings = read_originals(workspace, split)["question"].unique().to_pylist()
+    foreign = _foreign(wordings, split) if built_in(config.pivots) else set()
+    wordings = [text for text in wordings if text not in foreign]
     samples = wordings[:: -(-len(wordings) // SAMPLES)]
     done = SCHEMA.empty_table() if start_over else read_translations(workspace, split)
     # Wordings that every pivot has had need no more sifting, however many are added.
     tries = done.filter(pc.field("pivot").isin([pivot.name for pivot in pivots]))
     tries = tries.group_by("question").aggregate([("pivot", "count_distinct")])
     settled = tries.filter(pc.field("pivot_count_distinct") == len(pivots))["question"]
-    sieve, skipped = Sieve(config), {}
+    sieve, check = (
+        Sieve(config),
+        PivotCheck(workers, config.beams, samples, config.pivots not in SETS),
+    )
     if not config.all_pivots:
         sieve.encoder.encode(wordings[:1])  # an encoder that cannot load fails before any writing
 
     for pivot in pivots:
         tried = set(_of_pivot(done, pivot)["question"].to_pylist())
         pending = [text for text in wordings if text not in tried and not sieve.has_enough(text)]
-        if pending and (fault := workers.ask(partial(_fault, pivot, config.beams, samples))):
-            log(f"Skipping the pivot {pivot.name}: {fault}.")
-            skipped[pivot.name] = fault
-        elif pending:
+        if pending and check.passes(pivot):
             folder.begin(stamp, start_over)
             title = f"Translating {split} via {pivot.name}"
             work = partial(_translate_shard, pivot, config.beams, stamp)
@@ -108,8 +111,8 @@ def _translate(
         if not config.all_pivots and pivot is not pivots[-1]:
             unsettled = ~pc.field("question").isin(settled.combine_chunks())
             sieve.add(candidates(_of_pivot(done, pivot).filter(unsettled)))
-    if len(skipped) == len(pivots):
-        raise VqarError(f"Every pivot failed its check ({some(skipped)}). Give other --pivots.")
+    if len(check.skipped) == len(pivots):
+        raise check.none_passed()
 
     used = set(done["pivot"].unique().to_pylist())
     models = [leg.model for p in pivots if p.name in used for leg in (p.forward, p.back)]
@@ -117,23 +120,40 @@ def _translate(
         "wordings": len(wordings),
         "candidates": pc.count(done["candidate"]).as_py(),
         "models": list(dict.fromkeys([*stamp.summary["models"], *models])),
-        "skipped": skipped,
+        "skipped": check.skipped,
     }
+    notes = {"to_retry": list(check.unloaded), "not_english": len(foreign)}
+    summary |= {name: value for name, value in notes.items() if value}
     stamp = stamp.with_(fingerprint=shards_fingerprint(folder), summary=summary)
     folder.write_manifest(stamp)
     return stamp
 
 
-def _must_start_over(path: Path, old: Stamp, new: Stamp, force: bool) -> bool:
+def _foreign(wordings: list[str], split: str) -> set[str]:
+    if not (foreign := not_english(wordings)):
+        return set()
+    examples = some(map(repr, foreign), limit=3)
+    advice = (
+        "The built-in pivots start from English. For another language, give --pivots a file of "
+        "your own and add --no-guard, or give `vqar build-batches` a file of --candidates."
+    )
+    if len(foreign) == len(wordings):
+        raise VqarError(f"No question of {split} is in English: {examples}. {advice}")
+    log(f"Leaving out what is not English, {len(foreign):,} of the wordings: {examples}. {advice}")
+    return set(foreign)
+
+
+def _must_start_over(workspace: Workspace, split: str, old: Stamp, new: Stamp, force: bool) -> bool:
     """More pivots or questions top up what is there. Another way of translating replaces it."""
     before, now = ({key: s.settings[key] for key in ("beams", "precision")} for s in (old, new))
     changes = differences(before, now)
-    changes += [
-        f"{pivot} had other models or prompts"
-        for pivot, models in new.sources.items()
-        if old.sources.get(pivot, models) != models
-    ]
-    require_force(path, changes, force)
+    if other := [key for key, now in new.sources.items() if old.sources.get(key, now) != now]:
+        # A pivot that translated nothing leaves nothing to replace.
+        held = read_translations(workspace, split)["pivot"].unique().to_pylist()
+        changes += [
+            f"pivot {name} had other models or prompts" for name in held if f"pivot {name}" in other
+        ]
+    require_force(workspace.translations(split), changes, force)
     return bool(changes)
 
 
@@ -146,10 +166,6 @@ def _loader(precision: str) -> Load:
 
     # One pair at a time, which the next pivot may share.
     return lru_cache(maxsize=2)(lambda model: Translator(model, precision))
-
-
-def _fault(pivot: Pivot, beams: int, samples: list[str], load: Load) -> str | None:
-    return RoundTrip(pivot, load, beams).fault(samples)
 
 
 def _translate_shard(

@@ -16,6 +16,8 @@ from vqar_pipeline.artifacts.translations import SCHEMA, candidates, read_transl
 from vqar_pipeline.config import UserPath
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.files import file_digest
+from vqar_pipeline.language.english import not_english
+from vqar_pipeline.language.pivots import BY_NAME, built_in
 from vqar_pipeline.language.sieve import Sieve, SieveConfig, Verdict
 from vqar_pipeline.language.words import wording_key
 from vqar_pipeline.progress import progress
@@ -51,10 +53,7 @@ def _build(workspace: Workspace, split: str, config: RephraseConfig, stamp: Stam
     if config.candidates:
         round_trips, rejects = _read_candidates(config.candidates, wordings.to_pylist())
     else:
-        round_trips = read_translations(workspace, split).filter(
-            pc.field("question").isin(wordings)
-        )
-        rejects = []
+        round_trips, rejects = _read_round_trips(workspace, split, wordings), []
     with progress(f"Sifting {split}", len(round_trips), "candidates") as advance:
         for start in range(0, len(round_trips), STEP):
             chunk = round_trips.slice(start, STEP)
@@ -78,6 +77,15 @@ def _build(workspace: Workspace, split: str, config: RephraseConfig, stamp: Stam
     }
     reject_rows = [verdict._asdict() for verdict in rejects]
     return write_rephrasings(workspace, split, kept, reject_rows, stamp.with_(summary=summary))
+
+
+def _read_round_trips(workspace: Workspace, split: str, wordings: pa.Array) -> pa.Table:
+    wanted = pc.field("question").isin(wordings)
+    pivots = Freshness(workspace).stamp(f"translations/{split}").settings.get("pivots", "")
+    # Older folders hold what English pivots made of other languages.
+    if built_in(pivots) and (foreign := not_english(wordings.to_pylist())):
+        wanted &= ~(pc.field("question").isin(foreign) & pc.field("pivot").isin(list(BY_NAME)))
+    return read_translations(workspace, split).filter(wanted)
 
 
 def _read_candidates(path: Path, wordings: list[str]) -> tuple[pa.Table, list[Verdict]]:
