@@ -8,6 +8,7 @@ import typer
 
 from vqar_cli.commands import exchange, models, scoring, stages, workflows
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.memory import memory_advice
 from vqar_pipeline.progress import console
 
 app = typer.Typer(
@@ -51,7 +52,8 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     console.quiet = os.environ.get("RANK", "0") != "0"
     try:
-        app(prog_name="vqar")
+        with memory_advice("vqar was running"):
+            app(prog_name="vqar")
     except (VqarError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)

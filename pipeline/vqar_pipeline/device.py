@@ -11,7 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vqar_pipeline import gpu
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.notices import notify
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,22 +25,43 @@ M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX = -1, -2, -4
 
 
 def best_device(wanted: str = "auto") -> torch.device:
-    if wanted == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    if wanted == "cuda" and not torch.cuda.is_available():
-        raise VqarError("PyTorch sees no CUDA device here. Set the device to `auto` or `cpu`.")
-    return torch.device(wanted)
+    device = torch.device("cuda" if wanted == "auto" else wanted)
+    if device.type != "cuda" or gpu.is_usable(device.index):
+        return device
+    obstacle = gpu.obstacle(device.index)
+    if wanted != "auto":
+        cause = obstacle or "PyTorch sees no CUDA device here."
+        raise VqarError(f"{cause} To work on the CPU, set `device` to cpu.")
+    if obstacle:
+        notify(f"Using the CPU. {obstacle}")
+    return torch.device("cpu")
 
 
 def best_dtype(device: torch.device, wanted: str = "auto") -> torch.dtype:
     """bfloat16 only where it is faster than float32, which emulated it is not."""
-    if wanted != "auto":
-        return getattr(torch, wanted)
-    if device.type == "cuda":
-        faster = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        faster = _cpu_is_faster_in_bfloat16()
-    return torch.bfloat16 if faster else torch.float32
+    if wanted == "auto":
+        faster = has_bfloat16(device) if device.type == "cuda" else _cpu_is_faster_in_bfloat16()
+        return torch.bfloat16 if faster else torch.float32
+    if wanted == "bfloat16" and not has_bfloat16(device):
+        raise VqarError(
+            f"The {torch.cuda.get_device_name(device)} has no bfloat16, which takes sm_80 or "
+            "later. Set `precision` to auto or float32."
+        )
+    return getattr(torch, wanted)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """torch's own check is of the current GPU, which may be another."""
+    return device.type != "cuda" or torch.cuda.get_device_capability(device) >= (8, 0)
+
+
+def precision_of(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def announce(doing: str, device: torch.device, precision: str = "float32") -> None:
+    place = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
+    notify(f"{doing} on the {place} in {precision}.")
 
 
 def _cpu_is_faster_in_bfloat16() -> bool:

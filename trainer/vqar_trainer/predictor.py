@@ -9,11 +9,12 @@ import torch
 from PIL import Image
 
 from vqar_pipeline.artifacts.features import Regions
-from vqar_pipeline.detectors import Picture, load_detector
-from vqar_pipeline.device import best_device
+from vqar_pipeline.detectors import Detector, Picture, load_detector
+from vqar_pipeline.device import announce, best_device, has_bfloat16
 from vqar_pipeline.errors import VqarError, first_line
 from vqar_pipeline.files import require_file
 from vqar_pipeline.images import UNREADABLE, open_image, upright_rgb
+from vqar_pipeline.memory import memory_advice
 from vqar_trainer.data.inputs import Inputs, Wordings, gather_regions, relative_boxes
 from vqar_trainer.runs import Run
 
@@ -38,13 +39,23 @@ class Answer:
 
 
 class Predictor:
+    @memory_advice("loading the run")
     def __init__(self, run: Path | str | Run) -> None:
         run = run if isinstance(run, Run) else Run.at(Path(run))
         config = run.finished_config()
-        self.detector = None if config.blind else load_detector(run.detector(), {})
-        self.checkpoint, self.device = run.checkpoint(config), best_device()
+        self.device = best_device()
+        self.detector = None if config.blind else self._detector(run)
+        self.checkpoint = run.checkpoint(config)
         self.checkpoint.model.eval().to(self.device)
+        announce("Answering", self.device)
 
+    def _detector(self, run: Run) -> Detector:
+        config = run.detector()
+        if not has_bfloat16(self.device):  # the features may have been made on a newer card
+            config = config.model_copy(update={"precision": "float32"})
+        return load_detector(config, {})
+
+    @memory_advice("predicting")
     def __call__(
         self, image: Path | str | Image.Image, questions: str | Sequence[str]
     ) -> list[Answer]:

@@ -25,7 +25,7 @@ class Processes:
             )
             self.rank, self.count = self._accelerator.process_index, self._accelerator.num_processes
             if self.device.type == "cuda":
-                self.device = self._accelerator.device
+                self.device = best_device(str(self._accelerator.device))  # cards may differ
 
     @property
     def is_main(self) -> bool:

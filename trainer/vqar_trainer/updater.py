@@ -12,6 +12,7 @@ from torch import Tensor
 
 from vqar_pipeline.device import best_dtype, reuse_freed_memory, send
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.memory import memory_advice
 from vqar_trainer.compiling import compile_layers
 from vqar_trainer.config import TrainConfig
 from vqar_trainer.data.resident import ResidentFeatures
@@ -23,9 +24,14 @@ from vqar_trainer.step import Step
 
 # By then torch has reserved about as much memory as the steps take.
 UPDATES_TO_SETTLE = 8
+LESS_MEMORY = (
+    "Raise `accumulate`, which splits each batch into passes, and the run resumes. "
+    "Or start anew with a lower `batch_size` or a smaller `model`."
+)
 
 
 class Updater:
+    @memory_advice("setting the model up", "Choose a smaller `model`.")
     def __init__(
         self, objective: Objective, sampler: Sampler, config: TrainConfig, processes: Processes
     ) -> None:
@@ -51,6 +57,7 @@ class Updater:
             if ahead:
                 yield ahead.result()
 
+    @memory_advice("reading a batch", "Lower `batch_size`.")
     def _passes(self, number: int, whole: Rows) -> list[Step]:
         config, processes, corpus = self.config, self.processes, self.sampler.corpus
         if len(whole.group_sizes) < config.accumulate * processes.count:
@@ -91,6 +98,7 @@ class Updater:
         totals = processes.sum(torch.stack([torch.stack(each).sum() for each in shares.values()]))
         return dict(zip(shares, totals, strict=True))
 
+    @memory_advice("training", LESS_MEMORY)
     def update(self, passes: list[Step]) -> dict[str, float]:
         reuse_freed_memory()
         number = passes[0].number

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from vqar_pipeline.memory import memory_advice
 from vqar_pipeline.pretrained import loading
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -24,15 +25,17 @@ class SentenceEncoder:
     def model(self) -> Any:
         from sentence_transformers import SentenceTransformer
 
-        from vqar_pipeline.device import best_device, best_dtype
+        from vqar_pipeline.device import announce, best_device, best_dtype, precision_of
 
         device = best_device()
         options: dict[str, Any] = {"dtype": best_dtype(device, self.precision)}
         if device.type == "cpu":  # whose fused kernel is the slower at these lengths
             options["attn_implementation"] = "eager"
-        with loading(f"the sentence encoder {self.name}"):
+        announce("Encoding sentences", device, precision_of(options["dtype"]))
+        with loading(f"the sentence encoder {self.name}"), memory_advice(f"loading {self.name}"):
             return SentenceTransformer(self.name, device=device.type, model_kwargs=options)
 
+    @memory_advice("encoding sentences", "Close other programs, or choose a smaller `encoder`.")
     def encode(
         self, texts: Sequence[str], advance: Callable[[int], None] = lambda count: None
     ) -> np.ndarray:

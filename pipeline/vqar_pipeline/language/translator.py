@@ -17,8 +17,11 @@ from filelock import FileLock
 from transformers import AutoTokenizer
 
 from vqar_pipeline.device import reuse_freed_memory
-from vqar_pipeline.errors import VqarError
 from vqar_pipeline.files import fingerprint
+from vqar_pipeline.gpu import installed_card
+from vqar_pipeline.language.pivots import LanguageTagError
+from vqar_pipeline.memory import FEWER_THREADS, memory_advice
+from vqar_pipeline.notices import notify
 from vqar_pipeline.pretrained import CHECK_THE_NAME, cache_folder, identity, loading
 from vqar_pipeline.progress import log
 
@@ -34,20 +37,26 @@ class Translator:
         self.name = model
         self.device = _device()
         self.options: dict[str, Any] = {}  # for `translate_batch`
-        with loading(f"the translation model {model}", ALTERNATIVE):
+        compute_type = _compute_type(self.device, precision)
+        notify(f"Translating on the {'GPU' if self.device == 'cuda' else 'CPU'} in {compute_type}.")
+        with (
+            loading(f"the translation model {model}", ALTERNATIVE),
+            memory_advice(f"loading {model}"),
+        ):
             self.tokenizer = AutoTokenizer.from_pretrained(model)
             # On a CPU, one batch to a core is twice as fast as every core on one batch.
             threads = torch.get_num_threads()
             self.engine = ctranslate2.Translator(
-                str(_converted(model, precision, self.tokenizer)),
+                str(_converted(model, compute_type, self.tokenizer)),
                 device=self.device,
-                compute_type=precision,
+                compute_type=compute_type,
                 inter_threads=threads if self.device == "cpu" else 1,
                 intra_threads=1,
             )
             # CTranslate2 has just set the OpenMP thread count, which torch shares.
             torch.set_num_threads(threads)
 
+    @memory_advice("translating", f"Close other programs. {FEWER_THREADS}")
     def translate(
         self, texts: Sequence[str], prompt: str = "", beams: int = 1, best: int = 1
     ) -> list[list[str]]:
@@ -92,7 +101,7 @@ class Translator:
         tag = re.match(r">>.+?<<", prompt)
         if (tag and tag[0] not in known) or (not tag and len(known) > 1):
             takes = f"one of the prompts {' '.join(known)}" if known else "no language tag"
-            raise VqarError(f"{self.name} takes {takes}, but its prompt is {prompt!r}.")
+            raise LanguageTagError(f"{self.name} takes {takes}, but its prompt is {prompt!r}.")
 
 
 def _converted(model: str, precision: str, tokenizer: Any) -> Path:
@@ -125,9 +134,19 @@ def _writable_pieces(tokenizer: Any) -> list[str]:
     return [p for p in pieces if len(p) == 1 or p in added or target[p] != target.unk_id()]
 
 
+def _compute_type(device: str, precision: str) -> str:
+    """CTranslate2 refuses a type that the device is slow in."""
+    if precision in ctranslate2.get_supported_compute_types(device):
+        return precision
+    notify(f"CTranslate2 has no {precision} on this device.")
+    return "float32"
+
+
 @cache
 def _device() -> str:
     if not ctranslate2.get_cuda_device_count():
+        if card := installed_card():
+            notify(f"CTranslate2 cannot start CUDA 12 on the {card.name}, driver {card.driver}.")
         return "cpu"
     # CTranslate2 looks for cuBLAS 12 only at the first batch, and torch may have brought 13.
     try:
@@ -138,6 +157,6 @@ def _device() -> str:
     try:
         ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
     except OSError:
-        log("Translating on the CPU: the GPU needs `pip install nvidia-cublas-cu12` (`make gpu`).")
+        notify("To translate, the GPU needs `pip install nvidia-cublas-cu12` (`make gpu`).")
         return "cpu"
     return "cuda"

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.notices import hold_notices, notify
 from vqar_pipeline.progress import log
 from vqar_pipeline.workers import Advance, Work
 from vqar_pipeline.writing import atomic
@@ -75,11 +76,9 @@ class Pool:
                         self._dismiss(slot, losses, ("slot", slot) if task is None else task)
                         if task is not None:
                             heapq.heappush(waiting, task)
-                    elif isinstance(result := future.result(), VqarError):
-                        raise result
                     else:
+                        results[task] = _received(*future.result())
                         self._idle.append(slot)
-                        results[task] = result
             yield results.pop(wanted)
 
     def _start_up_to(self, count: int) -> None:
@@ -113,6 +112,14 @@ class Pool:
         log("A worker was lost. Its work will be done again.")
 
 
+def _received(result: Any, notices: list[str]) -> Any:
+    for notice in notices:
+        notify(notice)
+    if isinstance(result, VqarError):
+        raise result
+    return result
+
+
 # The rest runs in the workers.
 _tool: Any = None
 
@@ -126,12 +133,14 @@ def _use_tool(task: Callable[[Any], Any]) -> Any:
     return task(_tool)
 
 
-def _reporting(function: Callable[[], Any]) -> Any:
-    """A user's error travels as a value, since Ray would put a traceback into its message."""
+def _reporting(function: Callable[[], Any]) -> tuple[Any, list[str]]:
+    """Errors and notices travel as values: Ray adds tracebacks to the one, and hides the other."""
+    hold_notices()
     try:
-        return function()
+        result = function()
     except VqarError as error:
-        return VqarError(f"On {socket.gethostname()}: {error}")
+        result = VqarError(f"On {socket.gethostname()}: {error}")
+    return result, hold_notices()
 
 
 def _as_bytes(work: Work, items: Sequence[Any], name: str, tool: Any) -> bytes:
