@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
-from vqar_pipeline.artifacts.features import Extracted, write_shard
+from vqar_pipeline.artifacts.features import Extracted, Regions, write_shard
 from vqar_pipeline.artifacts.sources import Source
 from vqar_pipeline.artifacts.stamp import Stamp
 from vqar_pipeline.detectors import Detector, Picture
 from vqar_pipeline.errors import VqarError, first_line
 from vqar_pipeline.images import UNREADABLE, open_image
+from vqar_pipeline.memory import FEWER_THREADS, memory_advice
 from vqar_pipeline.shards import ShardFolder
 from vqar_pipeline.workers import Advance, Executor, hire
 
@@ -50,9 +51,10 @@ def extract(
 
 
 def _describe(detector: Detector) -> dict[str, Any]:
-    return {"feature_size": detector.feature_size, "label_names": detector.label_names}
+    return {name: getattr(detector, name) for name in ("feature_size", "label_names", "precision")}
 
 
+@memory_advice("extracting features", f"Lower --image-size. {FEWER_THREADS}")
 def _extract_shard(
     stamp: Stamp, detector: Detector, jobs: Sequence[Job], path: Path, advance: Advance
 ) -> None:
@@ -69,8 +71,6 @@ def _extract_shard(
 
 
 def _extract_window(detector: Detector, jobs: Sequence[Job]) -> list[Extracted]:
-    import torch
-
     done, by_shape = {}, defaultdict(list)
     for key, image_id, path, edit in jobs:
         if path and not (path.exists() or path.is_symlink()):  # not the image's fault
@@ -95,6 +95,20 @@ def _extract_window(detector: Detector, jobs: Sequence[Job]) -> list[Extracted]:
         for start in range(0, len(alike), batch_size):
             keys, pictures, sources, stack = zip(*alike[start : start + batch_size], strict=True)
             with GPU_TURN if detector.device.type == "cuda" else nullcontext():
-                found = detector.detect(torch.stack(stack), pictures)
+                found = _detect(detector, stack, pictures)
             done |= {each.image_id: each for each in map(Extracted, keys, sources, found)}
     return [done[job.key] for job in jobs]
+
+
+def _detect(detector: Detector, stack: Sequence[Any], pictures: Sequence[Picture]) -> list[Regions]:
+    """In halves, if the GPU is too small for the batch."""
+    import torch
+
+    try:
+        return detector.detect(torch.stack(list(stack)), pictures)
+    except torch.OutOfMemoryError:
+        if len(stack) == 1:
+            raise
+    # Outside the handler, whose traceback holds the failed pass's activations.
+    halves = (slice(len(stack) // 2), slice(len(stack) // 2, None))
+    return [each for half in halves for each in _detect(detector, stack[half], pictures[half])]

@@ -11,7 +11,7 @@ from tests import toy
 from tests.pipeline.conftest import shapes
 from tests.pipeline.test_extract_features import add_images
 from vqar_pipeline.artifacts.features import FeatureStore
-from vqar_pipeline.detectors import DetectorConfig
+from vqar_pipeline.detectors import DetectorConfig, Picture, load_detector
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.stages.extract_features import extract_features
 
@@ -102,6 +102,33 @@ def test_regions_agree_with_detectron2(empty, tmp_path, kind):
         with torch.no_grad():
             logits, _ = predictor.model.roi_heads.box_predictor(torch.tensor(ours.features).float())
         np.testing.assert_allclose(logits.softmax(-1)[:, -1], ours.background, atol=5e-3)
+
+
+@pytest.mark.parametrize("kind", ZOO)
+def test_heads_run_in_chunks_and_in_the_precision_asked_for(tmp_path, kind, monkeypatch, capsys):
+    path, weights, labels = (tmp_path / name for name in ("a.yaml", "a.pth", "labels.txt"))
+    torch.save({"model": train(small_config(path, kind), 20)}, weights)
+    labels.write_text("red\nblue\n")
+    images, inputs = [shapes(n)[0] for n in range(3)], []
+
+    def detect(precision):
+        files = {"detector": str(path), "weights": weights, "labels": labels}
+        detector = load_detector(DetectorConfig(**files, regions=60, precision=precision), {})
+        assert detector.precision == precision.replace("auto", "float32")
+        inputs.clear()
+        detector.head.register_forward_pre_hook(lambda _, given: inputs.append(len(given[0])))
+        pixels = torch.stack([detector.prepare(image) for image in images])
+        found = detector.detect(pixels, [Picture("", None, image.size) for image in images])
+        return [torch.from_numpy(regions.features).mean(0) for regions in found]
+
+    whole = detect("auto")
+    assert max(inputs) > 8 and "at most 50 regions" in capsys.readouterr().err
+    monkeypatch.setattr("vqar_pipeline.detectors.detectron.PROPOSALS_AT_ONCE", 8)
+    torch.testing.assert_close(detect("float32"), whole, atol=1e-4, rtol=1e-4)
+    assert max(inputs) == 8
+    for exact, rounded in zip(whole, detect("bfloat16"), strict=True):
+        assert torch.cosine_similarity(exact, rounded, 0) > 0.98
+        assert not torch.allclose(exact, rounded, atol=1e-4, rtol=1e-4)
 
 
 def test_a_visual_genome_checkpoint_with_attribute_heads(empty, tmp_path):

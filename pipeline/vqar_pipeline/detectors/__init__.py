@@ -13,6 +13,8 @@ from vqar_pipeline.artifacts.stamp import Stamp
 from vqar_pipeline.config import Config, NameOrPath, UserPath, differences, parse
 from vqar_pipeline.errors import VqarError, some
 from vqar_pipeline.files import file_digest
+from vqar_pipeline.memory import memory_advice
+from vqar_pipeline.notices import notify
 from vqar_pipeline.pretrained import identity
 
 if TYPE_CHECKING:
@@ -45,7 +47,7 @@ class DetectorConfig(Config):
     regions: int = Field(36, ge=1, le=1000)
     # The short side in pixels. None is the size that the detector was trained at.
     image_size: int | None = Field(None, ge=32, le=4096)
-    # Of torchvision's Faster R-CNN and of DETR. Other detectors run in float32.
+    # `auto` is float32, but for torchvision's Faster R-CNN and DETR where bfloat16 is faster.
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
 
     @model_validator(mode="before")
@@ -74,6 +76,7 @@ class Detector(Protocol):
     label_names: list[str]
     feature_size: int
     device: "torch.device"
+    precision: str  # what it runs in: float32 or bfloat16
 
     def prepare(self, image: Image) -> "Tensor":
         """The image, resized and normalised: (3, height, width)."""
@@ -82,8 +85,29 @@ class Detector(Protocol):
         """Regions for a stack of prepared images. Only equal shapes stack, so none is padded."""
 
 
+def regions_within(most: int, config: DetectorConfig) -> int:
+    """How many regions a detector with this ceiling is to give."""
+    if most < config.regions:
+        notify(
+            f"{config.detector} gives at most {most:,} regions to an image, "
+            f"fewer than the {config.regions:,} of --regions."
+        )
+    return min(most, config.regions)
+
+
 def load_detector(config: DetectorConfig, files: Mapping[str, Path | None]) -> Detector:
     """`files` are the images that it is to serve."""
+    from vqar_pipeline.device import announce
+
+    with memory_advice(
+        f"loading {config.detector}", "Close other programs, or lower --image-size."
+    ):
+        detector = _build(config, files)
+    announce("Extracting features", detector.device, detector.precision)
+    return detector
+
+
+def _build(config: DetectorConfig, files: Mapping[str, Path | None]) -> Detector:
     if config.detector.endswith((".yaml", ".yml")):
         if not find_spec("detectron2"):
             raise VqarError(INSTALL_DETECTRON2)

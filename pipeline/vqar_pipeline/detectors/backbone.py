@@ -1,6 +1,7 @@
 """Speeds up a detector's convolutions, where most of its time goes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -8,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 from torch.utils._pytree import tree_map_only
+
+from vqar_pipeline.device import best_dtype
 
 
 def speed_up(part: nn.Module, dtype: torch.dtype, widen: bool = True) -> None:
@@ -22,6 +25,25 @@ def speed_up(part: nn.Module, dtype: torch.dtype, widen: bool = True) -> None:
     part.register_forward_pre_hook(lambda _, inputs: _on_floats(narrow, inputs))
     if widen:
         part.register_forward_hook(lambda _, inputs, output: _on_floats(Tensor.float, output))
+
+
+def autocast_on_request(parts: Iterable[nn.Module], device: torch.device, precision: str) -> str:
+    """For networks that `speed_up` does not know. Returns the precision that they then run in.
+
+    They still return float32. Their error in bfloat16 is unmeasured, so `auto` does not choose it.
+    """
+    if precision == "auto" or best_dtype(device, precision) == torch.float32:
+        return "float32"
+    for part in parts:
+        part.forward = partial(_in_bfloat16, part.forward, device)
+    return "bfloat16"
+
+
+def _in_bfloat16(
+    forward: Callable[..., Any], device: torch.device, /, *inputs: Any, **options: Any
+) -> Any:
+    with torch.autocast(device.type, torch.bfloat16):
+        return _on_floats(Tensor.float, forward(*inputs, **options))
 
 
 def _on_floats(change: Callable[[Tensor], Tensor], values: Any) -> Any:

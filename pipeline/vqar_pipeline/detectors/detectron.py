@@ -17,8 +17,9 @@ from PIL.Image import Image
 from torch import Tensor
 
 from vqar_pipeline.artifacts.features import Regions
-from vqar_pipeline.detectors import DetectorConfig, Picture
+from vqar_pipeline.detectors import DetectorConfig, Picture, regions_within
 from vqar_pipeline.detectors.arrays_only import read_arrays
+from vqar_pipeline.detectors.backbone import autocast_on_request
 from vqar_pipeline.detectors.proposals import or_whole_image, select_regions
 from vqar_pipeline.device import best_device
 from vqar_pipeline.errors import VqarError, some
@@ -26,22 +27,33 @@ from vqar_pipeline.files import read_names
 from vqar_pipeline.pretrained import loading
 
 HEADS = ("StandardROIHeads", "Res5ROIHeads")
+# In a C4 model each takes about 2 MB on its way through res5, and an image has a thousand.
+PROPOSALS_AT_ONCE = 250
 
 
 class Detectron:
     def __init__(self, config: DetectorConfig) -> None:
-        self.device, self.count = best_device(), config.regions
+        self.device = best_device()
         advice = (
             "Give a config file, or a name such as COCO-Detection/faster_rcnn_R_50_FPN_3x.yaml."
         )
         with loading(f"the detectron2 config {config.detector}", advice):
             cfg, weights = _configuration(config)
-            cfg.MODEL.DEVICE = self.device.type
+            cfg.MODEL.DEVICE = "cpu"
             self.model = build_model(cfg).eval()
         self.label_names = _label_names(config, cfg)
         with loading(weights, "--weights takes a checkpoint that was trained under this config."):
             _WholeCheckpointer(self.model).load(weights, checkpointables=[])
-        self.feature_size = self.model.roi_heads.box_predictor.cls_score.in_features
+        heads = self.model.to(self.device).roi_heads
+        self.feature_size = heads.box_predictor.cls_score.in_features
+        self.count = regions_within(cfg.MODEL.RPN.POST_NMS_TOPK_TEST, config)
+        if hasattr(heads, "res5"):
+            self.levels, self.pooler, self.head = heads.in_features, heads.pooler, heads.res5
+        else:
+            self.levels, self.pooler = heads.box_in_features, heads.box_pooler
+            self.head = heads.box_head
+        parts = (self.model.backbone, self.head)
+        self.precision = autocast_on_request(parts, self.device, config.precision)
         self.channels = slice(None, None, -1 if cfg.INPUT.FORMAT == "BGR" else 1)
         short = config.image_size or cfg.INPUT.MIN_SIZE_TEST
         self.resize = ResizeShortestEdge(
@@ -55,18 +67,19 @@ class Detectron:
 
     @torch.inference_mode()
     def detect(self, pixels: Tensor, pictures: Sequence[Picture]) -> list[Regions]:
-        model, heads = self.model, self.model.roi_heads
-        predictor, shape = heads.box_predictor, (pixels.shape[2], pixels.shape[3])
+        model, predictor = self.model, self.model.roi_heads.box_predictor
+        shape = (pixels.shape[2], pixels.shape[3])
         images = model.preprocess_image([{"image": each} for each in pixels])
         maps = model.backbone(images.tensor)
         proposals, _ = model.proposal_generator(images, maps)
         boxes = [Boxes(or_whole_image(each.proposal_boxes.tensor, shape)) for each in proposals]
-        if hasattr(heads, "res5"):
-            pooled = heads.pooler([maps[name] for name in heads.in_features], boxes)
-            features = heads.res5(pooled).mean((2, 3))
-        else:
-            pooled = heads.box_pooler([maps[name] for name in heads.box_in_features], boxes)
-            features = heads.box_head(pooled).flatten(1)
+        features = torch.cat(
+            [
+                self._features([maps[name][image, None] for name in self.levels], chunk)
+                for image, each in enumerate(boxes)
+                for chunk in each.tensor.split(PROPOSALS_AT_ONCE)
+            ]
+        )
         logits, offsets = predictor(features)
         moved = predictor.box2box_transform.apply_deltas(offsets, Boxes.cat(boxes).tensor)
         columns = (features, logits.softmax(-1), moved.unflatten(1, (-1, 4)))
@@ -84,6 +97,10 @@ class Detectron:
             )
             for part, picture in zip(parts, pictures, strict=True)
         ]
+
+    def _features(self, maps: list[Tensor], boxes: Tensor) -> Tensor:
+        values = self.head(self.pooler(maps, [Boxes(boxes)]))
+        return values.mean((2, 3)) if hasattr(self.model.roi_heads, "res5") else values.flatten(1)
 
 
 class _WholeCheckpointer(DetectionCheckpointer):

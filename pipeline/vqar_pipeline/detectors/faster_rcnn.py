@@ -13,11 +13,11 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.transforms.functional import to_tensor
 
 from vqar_pipeline.artifacts.features import Regions
-from vqar_pipeline.detectors import DetectorConfig, Picture
+from vqar_pipeline.detectors import DetectorConfig, Picture, regions_within
 from vqar_pipeline.detectors.backbone import speed_up
 from vqar_pipeline.detectors.pooling import pool
 from vqar_pipeline.detectors.proposals import or_whole_image, select_regions
-from vqar_pipeline.device import best_device, best_dtype
+from vqar_pipeline.device import best_device, best_dtype, precision_of
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.files import file_digest, read_names
 from vqar_pipeline.pretrained import loading
@@ -46,8 +46,9 @@ class FasterRcnn:
         self.label_names = _label_names(config, classes, published.meta["categories"])
         self.device = best_device()
         self.model = model.eval().to(self.device)
-        self.count = config.regions
+        self.count = regions_within(model.rpn.post_nms_top_n(), config)
         dtype = best_dtype(self.device, config.precision)
+        self.precision = precision_of(dtype)
         speed_up(model.backbone, dtype, widen=False)
         speed_up(model.rpn.head, dtype)
         speed_up(model.roi_heads.box_head, dtype)

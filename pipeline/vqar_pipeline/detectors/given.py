@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,11 +10,14 @@ from PIL import Image
 from torch import Tensor
 from torchvision.ops import roi_align
 from torchvision.transforms.functional import normalize, to_tensor
-from transformers import AutoBackbone, AutoImageProcessor
+from transformers import MODEL_FOR_BACKBONE_MAPPING, AutoConfig, AutoImageProcessor
 
 from vqar_pipeline.artifacts.features import Regions
 from vqar_pipeline.detectors import DetectorConfig, Picture
+from vqar_pipeline.detectors.backbone import autocast_on_request
 from vqar_pipeline.device import best_device
+from vqar_pipeline.errors import some
+from vqar_pipeline.notices import notify
 from vqar_pipeline.pretrained import loading
 from vqar_pipeline.readers.coco import CocoBoxes
 
@@ -31,12 +35,17 @@ class GivenRegions:
         self.label_names = [*self.boxes.categories, "__background__"] if self.boxes else []
         advice = "With --boxes or --grid, --detector names a backbone such as microsoft/resnet-50."
         with loading(f"the backbone {config.detector}", advice):
-            model = AutoBackbone.from_pretrained(
-                config.detector, out_indices=[-1], dtype=torch.float32
-            )
+            model = _load_backbone(config.detector)
             self.processor = AutoImageProcessor.from_pretrained(config.detector)
         self.model = model.eval().to(self.device)
+        self.precision = autocast_on_request([model], self.device, config.precision)
         self.feature_size = model.channels[-1]
+        if config.regions != DetectorConfig().regions:
+            notify(
+                "With --boxes, an image has at most the boxes that are listed for it."
+                if self.boxes
+                else f"--grid gives {len(grid(config.grid or 1))} regions, whatever --regions is."
+            )
         self.stride = getattr(model.config, "patch_size", STRIDE)
 
     def prepare(self, image: Image.Image) -> Tensor:
@@ -56,6 +65,8 @@ class GivenRegions:
         boxes, labels, scores = np.zeros((0, 4)), np.zeros(0, int), np.zeros(0)
         if self.boxes:
             found = self.boxes.of(picture.image_id, picture.path)
+            if len(found[0]) > self.config.regions:
+                notify(f"Some images have more boxes than --regions keeps: {self.config.regions}.")
             boxes, labels, scores = (column[: self.config.regions] for column in found)
         # Cells are background. An image with no box still has one region.
         cells = grid(self.config.grid or int(len(boxes) == 0))
@@ -68,6 +79,20 @@ class GivenRegions:
         return Regions(
             picture.size, features, boxes * (picture.size * 2), labels, scores, background
         )
+
+
+def _load_backbone(name: str) -> Any:
+    """AutoBackbone asks the hub about every name, and so fails on a folder or offline."""
+    settings = AutoConfig.from_pretrained(name)
+    if type(settings) not in MODEL_FOR_BACKBONE_MAPPING:
+        raise ValueError(f"transformers has no backbone of the type {settings.model_type}")
+    model, report = MODEL_FOR_BACKBONE_MAPPING[type(settings)].from_pretrained(
+        name, out_indices=[-1], dtype=torch.float32, output_loading_info=True
+    )
+    # A backbone may add norms to a classifier's weights. Anything else would be random.
+    if missing := sorted(key for key in report["missing_keys"] if "hidden_states_norms" not in key):
+        raise ValueError(f"it has no weights for {some(missing, 2)}")
+    return model
 
 
 def grid(side: int) -> np.ndarray:

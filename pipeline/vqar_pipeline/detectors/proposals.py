@@ -8,6 +8,7 @@ from torch import Tensor
 from torchvision import ops
 
 from vqar_pipeline.artifacts.features import Regions
+from vqar_pipeline.notices import notify
 
 
 def select_regions(
@@ -33,6 +34,8 @@ def select_regions(
     rank = scores.double()
     rank[survivors] += 2
     keep = rank.argsort(descending=True, stable=True)[:count]
+    if len(keep) < count:
+        notify(f"Some images have fewer than {count:,} regions: the detector proposed no more.")
     scale = boxes.new_tensor([image_size[0] / shape[1], image_size[1] / shape[0]] * 2)
     columns = (features, boxes * scale, labels, scores, probabilities[:, no_object])
     return Regions(image_size, *(column[keep].cpu().numpy() for column in columns))

@@ -1,18 +1,21 @@
 """DETR and its kin. A region is one object query, and its feature the decoder's output."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import torch
-from PIL.Image import Image
-from torch import Tensor
+from PIL import Image
+from torch import Tensor, nn
 from torchvision.ops import box_convert
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
 from vqar_pipeline.artifacts.features import Regions
-from vqar_pipeline.detectors import DetectorConfig, Picture
-from vqar_pipeline.detectors.backbone import speed_up
-from vqar_pipeline.device import best_device, best_dtype
-from vqar_pipeline.errors import some
+from vqar_pipeline.detectors import DetectorConfig, Picture, regions_within
+from vqar_pipeline.detectors.backbone import autocast_on_request, speed_up
+from vqar_pipeline.device import best_device, best_dtype, precision_of
+from vqar_pipeline.errors import VqarError, first_line, some
+from vqar_pipeline.memory import memory_advice
 from vqar_pipeline.pretrained import loading
 
 
@@ -27,24 +30,52 @@ class TransformerDetector:
                 raise ValueError(f"it has no weights for {some(sorted(report['missing_keys']), 2)}")
             self.processor = AutoImageProcessor.from_pretrained(config.detector)
         self.model = model.eval().to(self.device)
-        if model.config.model_type == "detr":
-            # Attention stays in float32: it is what places the boxes.
-            layers = [*model.model.encoder.layers, *model.model.decoder.layers]
-            for part in (model.model.backbone.model, *(layer.mlp for layer in layers)):
-                speed_up(part, best_dtype(self.device, config.precision))
         self.label_names = [model.config.id2label[i] for i in range(model.config.num_labels)]
-        self.feature_size = model.config.hidden_size
-        self.count = config.regions
-        self.resize = {}
+        self.stride = _stride(model.config)
+        self.resize: dict[str, Any] = {}
         if config.image_size and self.processor.size.get("shortest_edge"):
             sides = {"shortest_edge": config.image_size, "longest_edge": config.longest_side()}
             self.resize = {"size": sides}
         elif config.image_size:
-            self.resize = {"size": {"height": config.image_size, "width": config.image_size}}
+            self.resize = {"size": self._in_strides(config.image_size, config.image_size)}
+        if model.config.model_type == "detr":
+            dtype = best_dtype(self.device, config.precision)
+            # Attention stays in float32: it is what places the boxes.
+            layers = [*model.model.encoder.layers, *model.model.decoder.layers]
+            for part in (model.model.backbone.model, *(layer.mlp for layer in layers)):
+                speed_up(part, dtype)
+            self.precision = precision_of(dtype)
+            queries, self.feature_size = model.config.num_queries, model.config.d_model
+        else:
+            self.precision = autocast_on_request([_backbone(model)], self.device, config.precision)
+            output = self._trial(config)
+            queries, self.feature_size = output.logits.shape[1], output.last_hidden_state.shape[-1]
+        self.count = regions_within(queries, config)
 
-    def prepare(self, image: Image) -> Tensor:
-        inputs = self.processor(images=image, return_tensors="pt", do_pad=False, **self.resize)
-        return inputs["pixel_values"][0]
+    @torch.inference_mode()
+    def _trial(self, config: DetectorConfig) -> Any:
+        """Some models take one size only, and some need a position on their maps for each query."""
+        pixels = self.prepare(Image.new("RGB", (640, 480)))[None].to(self.device)
+        try:
+            with memory_advice(f"trying {config.detector}", "Lower --image-size."):
+                return self.model(pixel_values=pixels)
+        except (RuntimeError, ValueError) as error:
+            advice = "Raise --image-size, or leave it out." if config.image_size else ""
+            raise VqarError(
+                f"{config.detector} fails on {pixels.shape[3]} by {pixels.shape[2]} pixels in "
+                f"{self.precision} ({first_line(error)}). {advice}"
+            ) from error
+
+    def _in_strides(self, height: int, width: int) -> dict[str, int]:
+        sides = {"height": height, "width": width}
+        return {name: -(-side // self.stride) * self.stride for name, side in sides.items()}
+
+    def prepare(self, image: Image.Image) -> Tensor:
+        process = partial(self.processor, images=image, return_tensors="pt", do_pad=False)
+        (pixels,) = process(**self.resize)["pixel_values"]
+        if any(side % self.stride for side in pixels.shape[1:]):
+            (pixels,) = process(size=self._in_strides(*pixels.shape[1:]))["pixel_values"]
+        return pixels
 
     @torch.inference_mode()
     def detect(self, pixels: Tensor, pictures: Sequence[Picture]) -> list[Regions]:
@@ -67,3 +98,18 @@ class TransformerDetector:
             Regions(size, *(column[row, best[row]].cpu().numpy() for column in columns))
             for row, size in enumerate(image_sizes)
         ]
+
+
+def _stride(settings: Any) -> int:
+    """What the sides must be a multiple of."""
+    backbone = getattr(settings, "backbone_config", None)
+    if windows := getattr(backbone, "num_windows_side", getattr(backbone, "num_windows", 0)):
+        return windows * getattr(backbone, "patch_size", 1)  # LW-DETR and RF-DETR
+    # RT-DETR and its kin join each map to the next one, doubled.
+    return max(32, *settings.feat_strides) if hasattr(settings, "feat_strides") else 1
+
+
+def _backbone(model: Any) -> nn.Module:
+    """YOLOS is all backbone, but for its heads."""
+    base = model.base_model
+    return getattr(base, "backbone", getattr(base, "conv_encoder", base))
