@@ -51,11 +51,14 @@ class Optimiser:
         self._owners |= {method.name: method for method in objective.methods}
 
     def clip(self) -> dict[str, Tensor]:
-        """Clip each owner's gradient, and return the norms that they had."""
+        """Clip each owner's gradient, and return the norms that they had.
+
+        One without a gradient on this step is left out: torch would give a zero on the CPU.
+        """
         return {
             name: nn.utils.clip_grad_norm_(parameters, self.config.clip_norm)
             for name, owner in self._owners.items()
-            if (parameters := list(owner.parameters()))
+            if (parameters := [p for p in owner.parameters() if p.grad is not None])
         }
 
     def update(self, step: int) -> None:
