@@ -29,12 +29,22 @@ bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # faiss-cpu and faiss-gpu both provide `faiss`, so one replaces the other. faiss-gpu also brings
-# the cuBLAS 12 that CTranslate2 needs.
+# the cuBLAS 12 that CTranslate2 needs. Both are fetched first, and faiss-cpu comes back if the
+# swap fails or is interrupted.
+PIP = $(BIN)/python -m pip --quiet
+WHEELS = $(VENV)/faiss-wheels
+SWAP_FAISS = $(PIP) uninstall --yes faiss-cpu faiss-gpu && \
+	$(PIP) install --no-index --find-links $(WHEELS)
+
 gpu: $(VENV)/gpu
 
 $(VENV)/gpu: $(VENV)/installed
-	$(BIN)/python -m pip uninstall --quiet --yes faiss-cpu faiss-gpu
-	$(BIN)/python -m pip install --quiet faiss-gpu
+	@$(PIP) download --only-binary :all: --dest $(WHEELS) 'faiss-gpu>=1.15' faiss-cpu || \
+		{ echo 'Could not get faiss-gpu for this machine. Nothing was changed.' >&2; exit 1; }
+	@trap 'echo "faiss-gpu failed. Putting faiss-cpu back." >&2; $(SWAP_FAISS) faiss-cpu' EXIT; \
+		trap 'exit 1' HUP INT TERM; \
+		$(SWAP_FAISS) faiss-gpu && $(BIN)/python -c 'import faiss' && trap - EXIT
+	rm -rf $(WHEELS)
 	touch $@
 
 test-gpu: install
