@@ -112,3 +112,20 @@ def test_standard_sets_are_fetched_once_and_imported(server, empty):
     assert [path.read_text() for path in image_files(empty, "test").values()] == ["val", "train"]
     assert empty.splits() == ["test", "testdev", "val"]
     assert sorted(name for name, _ in server.requests) == sorted(server.files)
+
+
+def test_a_failure_says_how_to_bring_the_files_by_hand(server, empty):
+    files = {
+        "questions": [{"question_id": 1, "image_id": 1, "question": "Why?"}],
+        "annotations": [{"question_id": 1, "answers": [{"answer": "so"}]}],
+    }
+    folder = empty.root / "downloads"
+    for role, rows in files.items():
+        name = f"vqacp_v2_test_{role}.json"
+        with pytest.raises(VqarError, match=f"get {name} by hand, from https.*--mirror") as failure:
+            download(empty, "vqa-cp-v2", ["test"], images=False, mirror=server.url)
+        assert f"Put a copy in {folder} " in str(failure.value)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(json.dumps(rows))
+    stamps = download(empty, "vqa-cp-v2", ["test"], images=False, mirror=server.url)
+    assert stamps["test"].summary["answered"] == 1

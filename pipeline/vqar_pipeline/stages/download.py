@@ -15,6 +15,14 @@ COCO = "http://images.cocodataset.org/zips"
 VQA_CP = "https://computing.ece.vt.edu/~aish/vqacp"
 GQA = "https://downloads.cs.stanford.edu/nlp/data/gqa"
 
+# Where each publisher lists its files. VQA-CP's own server is often out of reach.
+PAGES = {
+    VQA: "https://visualqa.org/download.html",
+    COCO: "https://cocodataset.org/#download",
+    VQA_CP: "https://www.iro.umontreal.ca/~agrawal/vqa-cp/",
+    GQA: "https://cs.stanford.edu/people/dorarad/gqa/download.html",
+}
+
 
 class File(NamedTuple):
     url: str
@@ -86,7 +94,7 @@ def download(
         if not result.exists():
             with sole_writer(path):
                 if not path.exists():
-                    fetch(f"{mirror.rstrip('/')}/{path.name}" if mirror else url, path)
+                    _fetch(url, path, mirror)
                 if result != path:
                     unpack(path, result)
                     path.unlink()
@@ -108,3 +116,14 @@ def download(
             workspace, split, ImportConfig.model_validate(files), force
         )
     return stamps
+
+
+def _fetch(url: str, path: Path, mirror: str | None) -> None:
+    try:
+        fetch(f"{mirror.rstrip('/')}/{path.name}" if mirror else url, path)
+    except VqarError as error:
+        raise VqarError(
+            f"{error}\nOr get {path.name} by hand, from {PAGES[url.rsplit('/', 1)[0]]} or its "
+            f"authors. Put a copy in {path.parent} and run this again, or give --mirror the "
+            "address of a folder that holds it."
+        ) from error
