@@ -17,8 +17,9 @@ $(VENV)/installed: pyproject.toml
 demo: install
 	$(BIN)/vqar demo
 
+# A process to a core is faster than one on all of them, and the same on every machine.
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

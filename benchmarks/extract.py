@@ -39,7 +39,7 @@ class Ours:
 
     def _extract(self, folder: Path, photos: list[Path]) -> int:
         jobs = [Job(path.stem, path.stem, path) for path in photos]
-        extract(feature_folder(folder), Stamp(), lambda: self.detector, jobs, start_over=False)
+        extract(feature_folder(folder), Stamp(), lambda: self.detector, jobs)
         return len(jobs)
 
     def turn(self, number: int) -> int:

@@ -15,7 +15,7 @@ from benchmarks.material import Material
 from benchmarks.workspaces import with_questions
 from vqar_pipeline.answers import ARTICLES, FULL_STOP, SPELLINGS, THOUSANDS, normalise
 from vqar_pipeline.workspace import Workspace
-from vqar_trainer.evaluation.results import read_answers
+from vqar_trainer.evaluation.results import ResultsFile
 from vqar_trainer.evaluation.scorer import Scorer, means
 
 PEOPLE = 10
@@ -29,7 +29,8 @@ class Ours:
     def turn(self, number: int) -> int:
         normalise.cache_clear()
         scorer = Scorer(self.workspace, "train", "official")
-        self.scores = means(scorer.marks(read_answers(scorer, self.results)))
+        answers, _ = ResultsFile(scorer.workspace, scorer.split, self.results).answers(scorer)
+        self.scores = means(scorer.marks(answers))
         return len(scorer.questions)
 
     def result(self) -> float:

@@ -48,7 +48,7 @@ def add_features(workspace: Workspace, images: int, regions: int, labels: list[s
 
     folder = features.feature_folder(workspace.features)
     with folder.claimed():
-        folder.begin(stamp, start_over=True)
+        folder.write_manifest(stamp)
         folder.run(range(images), write, shard_size=SHARD_SIZE, title="Generating", unit="images")
 
 

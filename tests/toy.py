@@ -117,7 +117,7 @@ def add_features(workspace, regions_by_image, detector="toy", labels=LABELS):
     ]
     folder = features.feature_folder(workspace.features)
     with folder.claimed():
-        folder.begin(stamp, start_over=False)
+        folder.write_manifest(stamp)
         folder.run(
             images,
             lambda _, some, path, advance: features.write_shard(path, some, stamp),
@@ -133,7 +133,6 @@ def add_translations(workspace, split, candidates_of):
     stamp = Stamp(inputs=inputs, summary={"models": ["google-t5/t5-small"]})
     wordings = read_originals(workspace, split)["question"].unique().to_pylist()
     with folder.claimed():
-        folder.begin(stamp, start_over=True)
         round_trips = [(text, candidates_of(text)) for text in wordings]
         translations.write_shard(folder.path / "000000.parquet", "toy", round_trips, stamp)
         folder.write_manifest(stamp.with_(fingerprint=translations.shards_fingerprint(folder)))
@@ -208,7 +207,7 @@ def updater(workspace, recipe, settings):
 
 
 def references(answers):
-    return References(pa.chunked_array([answers], pa.list_(pa.string())))
+    return References(pa.table({"answers": pa.array(answers, pa.list_(pa.string()))}))
 
 
 class MakesAFolder:

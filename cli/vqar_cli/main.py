@@ -9,7 +9,7 @@ import typer
 from vqar_cli.commands import exchange, models, scoring, stages, workflows
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.memory import memory_advice
-from vqar_pipeline.progress import console
+from vqar_pipeline.progress import console, printable
 
 app = typer.Typer(
     help="Train VQA models that hold their answer when the question is reworded or the "
@@ -55,5 +55,5 @@ def main() -> None:
         with memory_advice("vqar was running"):
             app(prog_name="vqar")
     except (VqarError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(1)

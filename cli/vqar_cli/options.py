@@ -42,12 +42,16 @@ def given(**options: Any) -> dict[str, Any]:
 
 
 def settings(kind: type[C], earlier: Iterable["Stamp | None"], options: Mapping[str, Any]) -> C:
-    """What the user leaves out stays as it was in the earlier artifacts, the last one first."""
+    """What the user leaves out stays as it was in the earlier artifacts, the last one first.
+
+    An empty value unsets a stored one.
+    """
     from vqar_pipeline.config import parse
 
     kept = {key: value for stamp in earlier if stamp for key, value in stamp.settings.items()}
     kept = {key: value for key, value in kept.items() if key in kind.model_fields}
-    return parse(kind, kept | dict(options), "Options")
+    unset = {key: None for key, value in options.items() if value == ""}
+    return parse(kind, kept | dict(options) | unset, "Options")
 
 
 def pairs(option: str, assignments: Iterable[str] | None) -> dict[str, str]:
@@ -65,12 +69,13 @@ def overrides(assignments: Iterable[str]) -> dict[str, Any]:
     import yaml
 
     from vqar_pipeline.config import merged
+    from vqar_pipeline.files import parse_yaml
 
     layers = []
     for key, text in pairs("--set", assignments).items():
         try:
-            value = yaml.safe_load(text)
-        except yaml.YAMLError:
+            value = parse_yaml(text)
+        except (yaml.YAMLError, ValueError, RecursionError):
             raise VqarError(f"--set {key}: {text!r} is not valid YAML.") from None
         for part in reversed(key.split(".")):
             value = {part: value}

@@ -2,13 +2,14 @@
 
 import json
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
+
+from vqar_pipeline.progress import printable
 
 
 def _console() -> Console:
@@ -19,13 +20,8 @@ def _console() -> Console:
     return console
 
 
-def _printable(text: str) -> str:
-    """Users' text must not steer the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
-
-
 def say(text: str) -> None:
-    _console().out(_printable(text))
+    _console().out(printable(text))
 
 
 def print_json(value: Any) -> None:
@@ -36,12 +32,12 @@ def print_table(
     header: Sequence[str], rows: Iterable[Sequence[str]], numeric: bool = False
 ) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for position, title in enumerate(map(_printable, header)):
+    for position, title in enumerate(map(printable, header)):
         table.add_column(
             title, justify="right" if numeric and position else "left", overflow="fold"
         )
     for row in rows:
-        table.add_row(*map(_printable, row))
+        table.add_row(*map(printable, row))
     _console().print(table)
 
 

@@ -19,6 +19,7 @@ from vqar_pipeline.stages.import_questions import ImportConfig
 from vqar_pipeline.stages.index_overlap import OverlapConfig
 from vqar_pipeline.stages.split import SplitConfig
 from vqar_pipeline.workspace import checked_name
+from vqar_trainer.config import TrainConfig
 from vqar_trainer.recipes import default_run_name, seeded_name
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("plans").glob("*.yaml"))}
@@ -42,6 +43,7 @@ class NamedRun:
     options: dict[str, Any]
     evaluate: list[str]
     reads: dict[str, set[str]]  # by split, the kinds of artifact that must be built for it
+    config: TrainConfig  # but for what it takes from a parent
 
 
 class Plan(Config):
@@ -88,7 +90,9 @@ class Plan(Config):
                 if checked_name(name) in named:
                     raise VqarError(f"The plan has two runs named {name}. Give one a `name`.")
                 splits = self.evaluate if run.evaluate is None else run.evaluate
-                named[name] = NamedRun(name, run.recipe, options | own, splits, reads)
+                named[name] = NamedRun(
+                    name, run.recipe, options | own, splits, reads, config.model_copy(update=own)
+                )
         return list(named.values())
 
 

@@ -8,11 +8,9 @@ from typing import Any
 
 from vqar_cli.output import describe
 from vqar_cli.plan import STAGES, NamedRun, Plan
+from vqar_cli.plan_check import check_plan
 from vqar_pipeline.artifacts.stamp import Stamp
 from vqar_pipeline.config import Config
-from vqar_pipeline.errors import VqarError
-from vqar_pipeline.files import require_file
-from vqar_pipeline.language.pivots import resolve_pivots
 from vqar_pipeline.stages.back_translate import back_translate
 from vqar_pipeline.stages.build_rephrase import build_rephrase
 from vqar_pipeline.stages.build_similar import build_similar
@@ -23,7 +21,7 @@ from vqar_pipeline.stages.index_overlap import index_overlap
 from vqar_pipeline.stages.mask_objects import mask_objects
 from vqar_pipeline.stages.split import carve
 from vqar_pipeline.workers import Executor
-from vqar_pipeline.workspace import Workspace, checked_name
+from vqar_pipeline.workspace import Workspace
 
 
 def run_plan(
@@ -33,7 +31,7 @@ def run_plan(
     from vqar_trainer.report.report import write_report
 
     runs = plan.named_runs()
-    _check(workspace, plan, runs)
+    check_plan(workspace, plan, runs, force)
     stages = []
     for title, stage in _stages(workspace, plan, runs, executor):
         started = time.monotonic()
@@ -104,19 +102,3 @@ def _train(workspace: Workspace, run: NamedRun, force: bool) -> Stamp:
     from vqar_trainer.train import train
 
     return train(workspace, run.name, resolve(workspace, run.recipe, run.options), force)
-
-
-def _check(workspace: Workspace, plan: Plan, runs: list[NamedRun]) -> None:
-    """Find the plan's mistakes before its first stage, not hours after."""
-    for source in plan.splits.values():
-        for file in source.files().values():
-            require_file(file)
-    if plan.translate:
-        resolve_pivots(plan.translate.pivots)
-    used = [*plan.evaluate, *(carving.split for carving in plan.carve)]
-    used += plan.train_splits * any(getattr(plan, stage) for stage in STAGES[1:])
-    used += [split for run in runs for split in (*run.evaluate, *run.reads)]
-    carved = [name for carving in plan.carve for name in carving.names()]
-    known = {*workspace.splits(), *map(checked_name, [*plan.splits, *carved])}
-    if unknown := sorted(set(used) - known):
-        raise VqarError(f"The plan uses the split {unknown[0]}, which is not under its `splits`.")

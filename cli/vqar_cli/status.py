@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 from vqar_cli.output import describe
 from vqar_pipeline.artifacts.freshness import KINDS, Freshness
-from vqar_pipeline.artifacts.questions import image_files
+from vqar_pipeline.artifacts.stamp import read_table
+from vqar_pipeline.artifacts.translations import translation_folder
 from vqar_pipeline.errors import MissingError, StaleError, VqarError, some
-from vqar_pipeline.files import file_digest
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.runs import Run
 
@@ -43,25 +42,33 @@ def _artifact(freshness: Freshness, kind: str, split: str) -> str:
     name = f"{kind}/{split}"
     freshness.require([name])
     if kind == "features":
-        store, images = freshness.store, image_files(freshness.workspace, split)
+        store, images = freshness.store_of(split), freshness.images(split).ids
         failed = [f"{image} ({error})" for image, error in store.unreadable(images).items()]
         detail = f"{len(images):,} images by {store.stamp.settings['detector']}"
         return detail + (f"; unreadable: {some(failed)}" if failed else "")
-    stamp = freshness.stamp(name)
-    for role in stamp.sources.keys() & {"questions", "annotations", "candidates"}:
-        if (path := Path(stamp.settings[role])).is_file() and file_digest(path) != stamp.sources[
-            role
-        ]:
-            raise StaleError(f"{path} has changed. Run the command that read it again.")
-    return describe(stamp.summary)
+    workspace = freshness.workspace
+    if kind == "translations":
+        tables = translation_folder(workspace, split).shards()
+    else:
+        tables = [
+            getattr(workspace, kind)(split),
+            *[workspace.rejects(split)] * (kind == "rephrase"),
+        ]
+    for path in tables:
+        read_table(path)  # which checks its checksums
+    return describe(freshness.stamp(name).summary)
 
 
 def _run(freshness: Freshness, run: Run) -> str:
-    stamp = run.finished_stamp()
+    run.verify()
+    stamp = run.stamp()
+    detail = describe(stamp.summary)
+    if run.draft().record.exists():
+        detail += f"; its replacement is unfinished. {run.how_to_resume}"
     try:
         changed = freshness.changed_inputs(stamp)
     except MissingError:
-        return f"{describe(stamp.summary)}; its training data is no longer all here"
+        return f"{detail}; its training data is no longer all here"
     if changed:
         raise StaleError(f"{some(changed)} changed after it was trained. --force trains it anew.")
-    return describe(stamp.summary)
+    return detail

@@ -1,14 +1,16 @@
 """Read a workspace from Python. Nothing here imports torch."""
 
+from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
 
-from vqar_pipeline.artifacts.features import FeatureStore, Regions
+from vqar_pipeline.artifacts.features import Regions
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.stamp import read_table
 from vqar_pipeline.artifacts.translations import read_translations
+from vqar_pipeline.errors import VqarError
 from vqar_pipeline.workspace import Workspace
 
 
@@ -43,16 +45,34 @@ class Artifacts:
     def overlap(self, split: str = "train") -> pa.Table:
         return self._table("overlap", split)
 
-    def regions(self, image_id: str | int) -> Regions:
-        return self._store.regions(str(image_id))
+    def regions(self, image_id: str | int, split: str | None = None) -> Regions:
+        """`split` is needed only where two splits give one id to different pictures."""
+        image_id, opened = str(image_id), self._opened
+        splits = [split] if split else self._splits_by_image.get(image_id, [])
+        views = {opened.store_of(each).key(image_id): opened.store_of(each) for each in splits}
+        if len(views) > 1:
+            raise VqarError(
+                f"Image {image_id} is a different picture in {' and '.join(splits)}. Give `split`."
+            )
+        store = opened.store
+        keys = store.names.match([image_id]) if store.imported and not views else {}
+        return next(iter(views.values()), store.keyed(keys)).regions(image_id)
 
     @property
     def label_names(self) -> list[str]:
-        return self._store.label_names
+        return self._opened.store.label_names
 
     @cached_property
-    def _store(self) -> FeatureStore:
-        return FeatureStore(self.workspace.features)
+    def _opened(self) -> Freshness:
+        return Freshness(self.workspace)
+
+    @cached_property
+    def _splits_by_image(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for split in self.splits():
+            for image_id in self._opened.images(split).ids:
+                found[image_id].append(split)
+        return found
 
     def _table(self, kind: str, split: str) -> pa.Table:
         Freshness(self.workspace).require([f"{kind}/{split}"])

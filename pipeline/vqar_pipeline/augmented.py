@@ -21,6 +21,7 @@ def augmented_questions(workspace: Workspace, split: str, with_generated: bool) 
     if not with_generated:
         return table
     made = read_rephrasings(workspace, split)
+    made = made.filter(pc.is_in(made["question_id"], given["question_id"]))
     originals = pc.index_in(made["question_id"], given["question_id"])
     ids = generated_ids(made, given["question_id"].to_pylist())
     copies = table.take(originals)

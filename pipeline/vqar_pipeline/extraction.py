@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from vqar_pipeline.artifacts.features import Extracted, Regions, write_shard
@@ -40,12 +41,14 @@ def extract(
     stamp: Stamp,
     load: Callable[[], Detector],
     jobs: Sequence[Job],
-    start_over: bool,
     executor: Executor = "local",
 ) -> None:
     with folder.claimed(), hire(executor, load) as workers:
-        stamp = stamp.with_(summary=workers.ask(_describe))
-        folder.begin(stamp, start_over)
+        stamp, old = stamp.with_(summary=workers.ask(_describe)), folder.manifest()
+        # `auto` may differ on another machine. Each shard's own stamp has its precision.
+        mixed = old and old.summary.get("precision") != stamp.summary.get("precision")
+        mixed = {"precision": "auto"} if mixed and stamp.settings.get("precision") == "auto" else {}
+        folder.write_manifest(stamp.with_(summary=stamp.summary | mixed))
         work = partial(_extract_shard, stamp)
         folder.run(jobs, work, workers, shard_size=SHARD_SIZE, title="Extracting", unit="images")
 
@@ -96,7 +99,7 @@ def _extract_window(detector: Detector, jobs: Sequence[Job]) -> list[Extracted]:
             keys, pictures, sources, stack = zip(*alike[start : start + batch_size], strict=True)
             with GPU_TURN if detector.device.type == "cuda" else nullcontext():
                 found = _detect(detector, stack, pictures)
-            done |= {each.image_id: each for each in map(Extracted, keys, sources, found)}
+            done |= {each.image_id: each for each in map(_storable, keys, sources, found)}
     return [done[job.key] for job in jobs]
 
 
@@ -112,3 +115,9 @@ def _detect(detector: Detector, stack: Sequence[Any], pictures: Sequence[Picture
     # Outside the handler, whose traceback holds the failed pass's activations.
     halves = (slice(len(stack) // 2), slice(len(stack) // 2, None))
     return [each for half in halves for each in _detect(detector, stack[half], pictures[half])]
+
+
+def _storable(key: str, source: Source, regions: Regions) -> Extracted:
+    if np.abs(regions.features).max(initial=0) <= np.finfo(np.float16).max:
+        return Extracted(key, source, regions)
+    return Extracted(key, source, None, "its features are not finite or do not fit float16")

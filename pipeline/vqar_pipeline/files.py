@@ -2,22 +2,59 @@
 
 import hashlib
 import json
+import re
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from vqar_pipeline.errors import VqarError
+from vqar_pipeline.errors import VqarError, some
 from vqar_pipeline.limits import TOO_DEEP, YAML_VALUES, check_nesting
+
+# A backslash, a whole surrogate pair, or half of one, which is left where an emoji was cut.
+JSON_ESCAPE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
+
+
+def json_text(data: bytes) -> str:
+    text = data.decode(json.detect_encoding(data))
+    if "\\ud" not in text and "\\uD" not in text:
+        return text
+    return JSON_ESCAPE.sub(lambda found: found[1] or r"\ufffd", text)
+
+
+def without_repeats(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    """Parsers let the last of a repeated key win without a word."""
+    if len(found := dict(pairs)) < len(pairs):
+        repeated = [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]
+        raise ValueError(f"an object repeats the key {some(repeated)}")
+    return found
+
+
+class _StrictLoader(yaml.SafeLoader):
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:
+                raise ValueError(f"line {key.start_mark.line + 1} repeats the key {key.value}")
+            seen.add(key.value)
+        return node
+
+
+def parse_yaml(text: str | bytes) -> Any:
+    return check_nesting(yaml.load(text, _StrictLoader), YAML_VALUES)
 
 
 def read_json(path: Path) -> Any:
-    return parse_file(path, "JSON", lambda data: check_nesting(json.loads(data)))
+    def parse(data: bytes) -> Any:
+        return check_nesting(json.loads(json_text(data), object_pairs_hook=without_repeats))
+
+    return parse_file(path, "JSON", parse)
 
 
 def read_yaml(path: Path) -> Any:
-    return parse_file(path, "YAML", lambda data: check_nesting(yaml.safe_load(data), YAML_VALUES))
+    return parse_file(path, "YAML", parse_yaml)
 
 
 def read_text(path: Path) -> str:

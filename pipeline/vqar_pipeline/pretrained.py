@@ -5,9 +5,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from vqar_pipeline.errors import VqarError, first_line
 from vqar_pipeline.files import file_digest, fingerprint
+from vqar_pipeline.progress import log
 
 CHECK_THE_NAME = "Check the name and the connection, or give a folder that holds the model."
 
@@ -37,13 +39,43 @@ def _hide_weight_bars() -> None:
 
 
 def identity(name: str) -> str:
-    """A hub model is known by its name; a local one by its contents, which can change."""
+    """A local model is known by its contents; a hub model by its name, beside its `revision`."""
     path = Path(name)
     if path.is_file():
         return file_digest(path)
     if path.is_dir():
         return fingerprint([file_digest(file) for file in sorted(path.iterdir()) if file.is_file()])
-    return name
+    return name.partition("@")[0]
+
+
+def hub_options(name: str) -> tuple[str, dict[str, Any]]:
+    """`from_pretrained`'s arguments for a folder, a hub name, or `name@revision`."""
+    repository, _, wanted = name.partition("@")
+    return (repository, {"revision": wanted}) if wanted and not Path(name).exists() else (name, {})
+
+
+def at_revision(name: str, commit: str | None) -> str:
+    return f"{hub_options(name)[0]}@{commit}" if commit else name
+
+
+def revision(name: str, recorded: str | None = None, force: bool = False) -> str | None:
+    """The commit of a hub model to use. Work that `recorded` one keeps to it unless forced."""
+    if Path(name).exists():
+        return None
+    from huggingface_hub import hf_hub_download
+
+    repository, options = hub_options(name)
+    try:  # without a connection, this gives what was last downloaded
+        current = Path(hf_hub_download(repository, "config.json", **options)).parent.name
+    except (OSError, ValueError):  # loading it will say why
+        return None if options else recorded
+    if recorded in (None, current) or options or force:
+        return current
+    log(
+        f"{name} has changed on the hub, from revision {recorded} to {current}. "
+        "The earlier one stays in use here; --force moves to the new one."
+    )
+    return recorded
 
 
 def cache_folder() -> Path:

@@ -1,5 +1,6 @@
 """Logs and progress, both on stderr."""
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,8 +14,14 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 SECONDS_BETWEEN_LOG_LINES = 20
 
 
+def printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    unsafe = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+    return re.sub(unsafe, lambda found: ascii(found[0])[1:-1], text)
+
+
 def log(message: str) -> None:
-    console.print(message)
+    console.print(printable(message))
 
 
 def duration(seconds: float) -> str:
@@ -39,7 +46,7 @@ def progress(
         transient=True,
         disable=not console.is_terminal,
     )
-    task = bar.add_task(title, total=total, completed=done, figures="")
+    task = bar.add_task(printable(title), total=total, completed=done, figures="")
 
     def advance(count: int, note: str = "") -> None:
         nonlocal done, last_line

@@ -13,13 +13,11 @@ from vqar_pipeline.boxes import best_iou, covered_share
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.relatedness import LabelMatcher
 
-DEFAULT_SCORE_FLOOR = 0.2
-
 
 def build_index(
     store: FeatureStore,
     questions: pa.Table,
-    score_floor: float = DEFAULT_SCORE_FLOOR,
+    score_floor: float,
     advance: Callable[[int], None] = lambda count: None,
 ) -> OverlapIndex:
     if not store.label_names:

@@ -5,12 +5,13 @@ under a temporary name. Each shard lists the items it holds, so a stage resumes,
 items, by asking for whatever no shard holds yet.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from vqar_pipeline.artifacts.stamp import Stamp, read_stamp, write_stamp
+from vqar_pipeline.drafts import DRAFT, adopt_draft, clear, complete_adoption
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.progress import log, progress
 from vqar_pipeline.workers import ThisProcess, Work, Workers
@@ -23,11 +24,14 @@ MANIFEST = "_manifest.json"
 class ShardFolder:
     def __init__(self, path: Path, suffix: str) -> None:
         self.path, self.suffix = path, suffix
+        self._pattern = "[0-9]" * 6 + suffix
+        self.owned = (self._pattern, MANIFEST)
+        complete_adoption(path, self.owned)
         self._planned_on = self.shards()
 
     def shards(self) -> list[Path]:
         """Oldest first."""
-        return sorted(self.path.glob("[0-9]" * 6 + self.suffix))
+        return sorted(self.path.glob(self._pattern))
 
     def manifest(self) -> Stamp | None:
         if (self.path / MANIFEST).exists():
@@ -49,12 +53,6 @@ class ShardFolder:
                 raise VqarError(f"Another vqar process has just written {self.path}. Try again.")
             yield
 
-    def begin(self, stamp: Stamp, start_over: bool) -> None:
-        if start_over:
-            for shard in self.shards():
-                shard.unlink()
-        self.write_manifest(stamp)
-
     def run(
         self,
         items: Sequence[Any],
@@ -65,7 +63,7 @@ class ShardFolder:
         title: str,
         unit: str,
     ) -> None:
-        """Add shards that hold `items`. Use inside `claimed`, after `begin`."""
+        """Add shards that hold `items`. Use inside `claimed`, once there is a manifest."""
         first = max((int(shard.stem) for shard in self.shards()), default=-1) + 1
         shards = {
             self.path / f"{number:06d}{self.suffix}": items[start : start + shard_size]
@@ -77,3 +75,32 @@ class ShardFolder:
         except KeyboardInterrupt:
             log("Stopped. Finished shards are kept: run the same command to go on.")
             raise
+
+
+class Draft(ShardFolder):
+    """Shards that take the place of a folder's own when `claimed` ends without an error.
+
+    An earlier draft is resumed if `fits` accepts its manifest.
+    """
+
+    def __init__(self, folder: ShardFolder, fits: Callable[[Stamp], bool]) -> None:
+        self._folder, self._discarding = folder, False
+        super().__init__(folder.path / DRAFT, folder.suffix)
+        earlier = self.manifest()
+        self._discarding = earlier is not None and not fits(earlier)
+
+    def shards(self) -> list[Path]:
+        return [] if self._discarding else super().shards()
+
+    def manifest(self) -> Stamp | None:
+        return None if self._discarding else super().manifest()
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        with self._folder.claimed():
+            if self._discarding:
+                clear(self.path, self.owned)
+                self._discarding, self._planned_on = False, []
+            with super().claimed():
+                yield
+            adopt_draft(self._folder.path, self.owned)

@@ -175,3 +175,12 @@ def test_the_example_in_the_docs_trains(vqar, workspace, bert):
     (run,) = workspace.runs()
     first, last = json.loads((workspace.run(run) / "metrics.json").read_text())["training"]
     assert last["loss/drop-regions/bce"] < first["loss/drop-regions/bce"]
+
+
+def test_users_text_never_steers_the_terminal(vqar):
+    Path("im").mkdir()
+    Path("im/1.jpg").touch()
+    for images, status in ((["\x1b[31mred", "1"], 0), (["\x1b[31mred"], 1)):
+        Path("q.json").write_text(json.dumps([{"image": i, "question": "Why?"} for i in images]))
+        result = vqar("import-questions", "q.json", "--images", "im")
+        assert result.status == status and "\x1b" not in result.err and r"\x1b[31m" in result.err

@@ -102,6 +102,13 @@ def test_runs_may_have_seeds_and_splits_of_their_own(vqar, workspace, bert):
         ({"runs": [{"recipe": "blind", "seeds": 3}]}, "valid list"),
         ({"runs": [{"recipe": "blind", "evaluate": ["test"]}]}, "the split test"),
         ({"evaluate": ["test"]}, "the split test"),
+        (
+            {"runs": ["baseline", "blind", "rephrase"]},
+            "the run rephrase needs the stage `rephrase`",
+        ),
+        ({"rephrase": {}}, "`rephrase` needs the stage `translate`"),
+        ({"runs": ["self-critical", "baseline"]}, "starts from baseline. List that before it"),
+        ({"runs": [{"recipe": "blind", "vocabulary": "absent.txt"}]}, "absent.txt does not exist"),
         ({"translate": {"pivots": "elvish"}}, "not a set of pivots"),
     ],
 )
@@ -139,3 +146,8 @@ def test_demo_questions_need_the_image_and_test_unseen_wordings(tmp_path):
     }
     for thing in [*PLURALS.values(), "most"]:
         assert len({row["answers"][0]["answer"] for row in train if thing in row["question"]}) >= 3
+
+
+def test_a_repeated_key_is_named(vqar):
+    Path("plan.yaml").write_text("runs: [baseline]\nevaluate: [dev]\nruns: [robust]\n")
+    assert "line 3 repeats the key runs" in vqar("run", "plan.yaml").err

@@ -253,16 +253,13 @@ def test_refusals_leave_the_store_as_it_was(empty, rcnn, tmp_path):
     assert FeatureStore(empty.features).max_regions == 5
 
 
-def test_one_id_cannot_stand_for_two_pictures(empty, rcnn, tmp_path):
+def test_another_workspaces_picture_does_not_replace_one_in_a_shared_store(empty, rcnn, tmp_path):
     add_images(empty, {"a": shapes(0)[0]})
     extract_features(empty, rcnn)
     sharing = Workspace(tmp_path / "other", features=empty.features)
     add_images(sharing, {"a": shapes(1)[0]}, "dev")
     with pytest.raises(VqarError, match="came from other files"):
         extract_features(sharing, rcnn)
-    add_images(empty, {"a": None}, "dev")
-    with pytest.raises(VqarError, match="stands for two pictures"):
-        extract_features(empty, rcnn)
 
 
 def test_published_weights_come_by_download_or_fail_with_the_alternative(

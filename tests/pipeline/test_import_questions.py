@@ -7,7 +7,7 @@ from PIL import Image
 from tests import toy
 from vqar_pipeline.artifacts.questions import image_files
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.images import locate_images
+from vqar_pipeline.image_names import locate_images
 from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
 
 QUESTIONS = [

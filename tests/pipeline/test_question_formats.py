@@ -13,7 +13,6 @@ import pytest
 from tests import toy
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
-from vqar_trainer.evaluation.results import read_results
 
 HEADER = ["question_id", "image_id", "question", "answer"]
 ROWS = [
@@ -182,7 +181,7 @@ def test_columns_conditions_and_groups(empty, tmp_path):
             r"repeats question ids 1 \(the first at line 2, line 3",
         ),
         ("q.csv", "id,question\n1.00003E+10,Why?", "line 2: a spreadsheet has rounded the id"),
-        ("q.csv", "question,Question\nWhy?,Who?", "two columns are named question"),
+        ("q.csv", "question,Question\nWhy?,Who?", "two columns are named Question"),
         ("q.csv", "pic,ask\n1,Why?", "columns are pic, ask. Name it with --column question=NAME"),
         ("q.csv", 'question,answers\nWhy?,"red, red, blue"', "line 2: .* one answer or several"),
         ("q.csv", "question\n" + "why " * 600, "line 2: the question is over the limit"),
@@ -200,18 +199,3 @@ def test_what_is_ambiguous_is_named(empty, tmp_path, name, text, message):
     with pytest.raises(VqarError, match=message):
         load(empty, tmp_path / name, text)
     assert not empty.root.exists()
-
-
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("r.json", '[{"question_id": 2, "answer": "None"}, {"question_id": 1, "answer": 3}]'),
-        ("r.json", '{"1": 3, "2": "None"}'),
-        ("r.jsonl", '{"id": "1", "prediction": "3"}\n{"id": "2", "prediction": "None"}'),
-        ("r.csv", "\ufeffResults\n\nQuestion ID;Answer\n1.0;3\n2.0;None\n"),
-        ("r.csv", "question_id,answer,prediction\n1,truth,3\n2,truth,None\n"),
-    ],
-)
-def test_results_files(tmp_path, name, text):
-    (tmp_path / name).write_bytes(text.encode())
-    assert read_results(tmp_path / name, ["1", "2"], "dev") == ["3", "None"]

@@ -97,7 +97,7 @@ def test_it_teaches_questions_that_the_data_never_asks(tmp_path, settings, monke
         for label, thing in enumerate(toy.THINGS)
     ]
     toy.add_split(workspace, "dev", rows, force=True)
-    more = {"steps": 500, "batch_size": 64, "schedule": "constant", "architecture": {"width": 96}}
+    more = {"steps": 800, "batch_size": 48, "schedule": "constant", "architecture": {"width": 96}}
     more |= {"vocabulary": settings["vocabulary"], "methods": {"quiz": {"share": 1}}}
     settings = toy.options(bert, "updn", **more)
     assert fit(workspace, "quizzed", "baseline", settings)["vqa_score"] > 85  # guessing gives 50

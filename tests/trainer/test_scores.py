@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests import toy
-from vqar_pipeline.answers import normalise
+from vqar_pipeline.answers import normalise, official_form
 from vqar_pipeline.errors import VqarError
 from vqar_trainer.data.vocabulary import Vocabulary
 from vqar_trainer.evaluation.results import evaluate_results
@@ -146,3 +146,60 @@ def test_results_files_must_match_the_split(empty, tmp_path, ids, message):
     )
     result = evaluate_results(empty, path, "dev")
     assert result["vqa_score"] == pytest.approx(100 / 3) and "consensus" not in result
+
+
+APART = [
+    ["B+", "B-", "B", "AB+", "AB-", "A+", "A-", "A", "", "the", "?", "+", "-"],
+    ["5", "-5", ">5", "<5", ">= 5", "5+", "0.5", "-0.5", "5%"],
+    ["34", "3,4", "3.4", "3/4", "3+4", "3,400", "3:4"],
+    ["C", "C++", "C#", "x+y", "x-y", "-x", "x", "x > y", "x < y"],
+    ["vitamin A", "vitamin", "vitamin A deficiency", "vitamin deficiency", "A and B", "A, B", "B"],
+    [
+        "HER2+",
+        "HER2-",
+        "ER+/PR-",
+        "ER-/PR+",
+        "(3, -4)",
+        "(3, 4)",
+        "O- blood",
+        "O+ blood",
+        "-$5",
+        "$5",
+    ],
+]
+ALIKE = [
+    ["3400", "3,400", "3,400."],
+    ["-5", "\u22125", "-5."],
+    ["5", "+5", "Five", "(5)"],
+    ["3, 4", "3,4", "3 4"],
+    ["B+", "b +", "B+."],
+    ["A", "a.", "(A)"],
+    ["\u2265 5", ">=5"],
+    ["caf\u00e9", "cafe\u0301"],
+    ["a T-shirt", "t shirt", "The t-shirt."],
+    ["1,000-2,000", "1000 - 2000"],
+]
+
+
+@pytest.mark.parametrize("answers", APART + ALIKE)
+def test_what_tells_answers_apart_is_kept_and_nothing_else(answers):
+    for truth, prediction in itertools.permutations(answers, 2):
+        assert not truth or vqa_score(prediction, [truth]) == (answers in ALIKE), (
+            truth,
+            prediction,
+        )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_ordinary_answers_have_their_official_form(seed):
+    rng = np.random.default_rng(seed)
+    words = ["Red", "two", "dont", "man's", "12:30", "1,000", "2.5", "t-shirt", "the dog", "a cat"]
+    for _ in range(300):
+        text = rng.choice([" ", ", ", " / "]).join(rng.choice(words, 3)) + rng.choice([*".!? "])
+        if not ("1,000" in text and "-" in text):  # the script then joins hyphenated words
+            assert normalise(text) == official_form(text)
+
+
+def test_a_stored_vocabulary_keeps_its_places_when_answers_come_to_be_equal():
+    vocabulary = Vocabulary(["3,4", "3 4", "cat"])
+    assert (len(vocabulary), vocabulary.index("cat"), len(vocabulary.distinct())) == (3, 2, 2)

@@ -6,7 +6,7 @@ import torch
 from tokenizers import Tokenizer
 
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.pretrained import loading
+from vqar_pipeline.pretrained import hub_options, loading
 from vqar_trainer.config import TrainConfig
 from vqar_trainer.data.vocabulary import Vocabulary
 from vqar_trainer.models import Sizes, VqaModel
@@ -32,8 +32,9 @@ def new_checkpoint(config: TrainConfig, vocabulary: Vocabulary, feature_size: in
 
     name = config.architecture["text_encoder"]
     with loading(f"the text encoder {name}"):
-        bert = AutoModel.from_pretrained(name, dtype=torch.float32)
-        tokenizer = AutoTokenizer.from_pretrained(name).backend_tokenizer
+        source, options = hub_options(name)
+        bert = AutoModel.from_pretrained(source, dtype=torch.float32, **options)
+        tokenizer = AutoTokenizer.from_pretrained(source, **options).backend_tokenizer
     if bert.config.model_type != "bert" or bert.config.hidden_act != "gelu":
         raise VqarError(f"{name} is not a BERT. `text_encoder` takes one, such as MiniLM.")
     tokenizer.no_padding()

@@ -23,6 +23,7 @@ class Means(BaseModel):
 class Journal(BaseModel):
     step: int = 0  # steps done
     seconds: float = 0
+    precisions: list[str] = []  # several, if it was resumed in another
     recent: Means = Means()
     overall: Means = Means()
     training: list[dict[str, Any]] = []

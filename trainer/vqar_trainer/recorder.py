@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from vqar_pipeline.device import precision_of
 from vqar_pipeline.progress import log
 from vqar_trainer.curves import Curves
 from vqar_trainer.journal import Journal
@@ -29,6 +30,8 @@ class Recorder:
             updater.load(tensors)
             self.journal = Journal.model_validate(notes)
             log(f"Resuming {run.name} from step {self.journal.step:,}.")
+        if (precision := precision_of(updater.dtype)) not in self.journal.precisions:
+            self.journal.precisions.append(precision)
         # The weights on disk may be from after the state was saved, so they vouch for themselves.
         self.chosen = read_tensors(run.weights)[1] if run.weights.exists() else {}
         self.writes = updater.processes.is_main

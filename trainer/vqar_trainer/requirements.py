@@ -96,15 +96,39 @@ def _require_same_shape(parent: Run, config: TrainConfig, freshness: Freshness) 
         require_same_detector(parent, freshness.store)
 
 
-def continues(run: Run, stamp: Stamp, config: TrainConfig, force: bool) -> bool:
-    """Whether the folder holds this very run. Another one's work gives way only by force."""
-    if not run.record.exists() or not (run.state.exists() or run.weights.exists()):
-        return False
+def changes_to(run: Run, stamp: Stamp, config: TrainConfig) -> list[str]:
+    """How the work in the run's folder differs from what is asked."""
     old = run.stamp()
     changes = differences(
         completed(old.settings, str(run.record)).essentials(), config.essentials()
     )
+    # An unfinished run may go on in another precision. A finished one is what it is.
+    used = "/".join(old.summary.get("precisions", [old.settings.get("precision", "auto")]))
+    if old.fingerprint and config.precision not in ("auto", used, old.settings.get("precision")):
+        changes.append(f"precision was {used}, now {config.precision}")
     before, now = old.inputs | old.sources, stamp.inputs | stamp.sources
-    changes += [f"{name} has changed" for name in now if before.get(name, now[name]) != now[name]]
+    return changes + [f"{n} has changed" for n in now if before.get(n, now[n]) != now[n]]
+
+
+def where_to_train(run: Run, stamp: Stamp, config: TrainConfig, force: bool) -> tuple[Run, bool]:
+    """The run or its draft, and whether that already holds the work that is asked for.
+
+    Other work gives way only by force, and only once the draft is finished.
+    """
+    if not run.holds_work():
+        return run, False
+    changes = changes_to(run, stamp, config)
+    if run.stamp().fingerprint and not changes:
+        try:
+            run.verify()
+        except VqarError as damage:
+            changes = [str(damage)]
+            if not force:
+                raise VqarError(f"{damage} --force trains the run anew.") from damage
+    if not changes:
+        return run, True
+    draft = run.draft()
+    if draft.record.exists() and not changes_to(draft, stamp, config):
+        return draft, draft.holds_work()
     require_force(run.path, changes, force, "Give another --name, or add --force to replace it.")
-    return not changes
+    return draft, False

@@ -20,6 +20,7 @@ def resolve_run(
 ) -> tuple[str, TrainConfig]:
     """A run's name and settings. The name of an existing run, with no recipe, means that run."""
     if name and not recipe and (run := Run(workspace, name)).record.exists():
+        run = run.draft() if run.draft().record.exists() else run
         settings = merged(run.stamp().settings, _method_mapping(options))
         return name, completed(settings, f"Run {name}")
     config = resolve(workspace, recipe or DEFAULT_RECIPE, options)
@@ -50,7 +51,10 @@ def _given(recipe: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _with_defaults(given: Mapping[str, Any], recipe: str) -> TrainConfig:
-    model = str(given.get("model") or ("mmt" if best_device().type == "cuda" else "mmt-small"))
+    on_gpu = (
+        given.get("device") != "cpu" and not given.get("model") and best_device().type == "cuda"
+    )
+    model = str(given.get("model") or ("mmt" if on_gpu else "mmt-small"))
     paper = PAPER_SCHEDULE if given.get("schedule") == "paper" else {}
     # Unless told how long to train, a small data set gets more epochs.
     length = {} if paper or given.keys() & {"epochs", "steps"} else {"min_steps": DEFAULT_MIN_STEPS}

@@ -22,6 +22,7 @@ from vqar_pipeline.artifacts.stamp import (
 )
 from vqar_pipeline.config import parse
 from vqar_pipeline.detectors import DetectorConfig, stored_detector
+from vqar_pipeline.drafts import DRAFT, adopt_draft, clear, complete_adoption
 from vqar_pipeline.errors import MissingError, VqarError
 from vqar_pipeline.files import file_digest, read_json
 from vqar_pipeline.workspace import Workspace
@@ -33,6 +34,13 @@ if TYPE_CHECKING:
     from vqar_trainer.checkpoint import Checkpoint
 
 DETECTOR_FILES = ("detector", "weights", "labels")
+JSON_FILES = ("vocabulary.json", "sizes.json", "tokenizer.json", "metrics.json")
+# All that vqar writes in a run's folder. The record goes first, since it vouches for the rest.
+OWNED = (
+    *("run.json", "model.safetensors", "state.safetensors", "config.yaml", "trained_on.parquet"),
+    *(*JSON_FILES, "tensorboard", "scores", "predictions", "outcomes", "detector"),
+)
+TRAINED_ON = pa.schema(dict.fromkeys(("image_id", "question", "digest"), pa.string()))
 
 
 class Run:
@@ -44,13 +52,35 @@ class Run:
         # Weights, optimiser and journal in one file, so that they are always of the same step.
         self.state = self.path / "state.safetensors"
         self.tensorboard = self.path / "tensorboard"
+        complete_adoption(self.path, OWNED)
+
+    def draft(self) -> "Run":
+        """Where the run that is to replace this one is trained."""
+        return Run(self.workspace, self.name, self.path / DRAFT)
+
+    def adopt_draft(self) -> None:
+        adopt_draft(self.path, OWNED)
+
+    def holds_work(self) -> bool:
+        return self.record.exists() and (self.state.exists() or self.weights.exists())
+
+    def verify(self) -> None:
+        """Raise if a file of the finished run is missing or damaged."""
+        fingerprint = self.finished_stamp().fingerprint
+        with reading(self.weights):
+            if not self.weights.exists() or file_digest(self.weights) != fingerprint:
+                raise ValueError("it is not the file that the run ended with")
+        for name in JSON_FILES:
+            read_json(self.path / name)
+        self.trained_on()
 
     @classmethod
     def at(cls, folder: Path) -> "Run":
         """A run's folder, wherever it has been copied."""
-        if not (folder / "run.json").is_file():
+        run = cls(Workspace(folder.parent.parent), folder.name, folder)
+        if not run.record.is_file():
             raise MissingError(f"{folder} is not a run's folder: it has no run.json.")
-        return cls(Workspace(folder.parent.parent), folder.name, folder)
+        return run
 
     def stamp(self) -> Stamp:
         if not self.record.exists():
@@ -89,11 +119,7 @@ class Run:
         store: FeatureStore | None,
     ) -> None:
         """Replace whatever is here with a run at step 0."""
-        self.record.unlink(missing_ok=True)
-        for file in (self.weights, self.state, self.path / "metrics.json"):
-            file.unlink(missing_ok=True)
-        for folder in ("tensorboard", "scores", "predictions", "outcomes", "detector"):
-            shutil.rmtree(self.path / folder, ignore_errors=True)
+        clear(self.path, OWNED)
         write_text(self.path / "config.yaml", yaml.safe_dump(stamp.settings, sort_keys=False))
         write_text(self.path / "tokenizer.json", checkpoint.tokenizer.to_str())
         write_json(self.path / "vocabulary.json", checkpoint.vocabulary.answers)
@@ -135,8 +161,9 @@ class Run:
         return stamp
 
     def trained_on(self) -> pa.Table:
-        """The `image_id` and `question` of every training question."""
-        return read_table(self.path / "trained_on.parquet")
+        """The `image_id`, `question` and, if it is known, image `digest` of each it trained on."""
+        table = read_table(self.path / "trained_on.parquet")
+        return pa.concat_tables([TRAINED_ON.empty_table(), table], promote_options="default")
 
     def checkpoint(self, config: TrainConfig, with_weights: bool = True) -> "Checkpoint":
         from tokenizers import Tokenizer

@@ -1,18 +1,21 @@
 """`vqar train`: put a run together, and start or resume it."""
 
 from collections.abc import Callable
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 
 from vqar_pipeline.artifacts.freshness import Freshness
+from vqar_pipeline.artifacts.images import shared_images
 from vqar_pipeline.artifacts.stamp import Stamp
+from vqar_pipeline.device import precision_of
 from vqar_pipeline.errors import VqarError, some
 from vqar_pipeline.files import read_names
+from vqar_pipeline.memory import memory_advice
+from vqar_pipeline.pretrained import at_revision, revision
 from vqar_pipeline.progress import log
 from vqar_pipeline.workspace import Workspace
 from vqar_pipeline.writing import sole_writer
@@ -28,24 +31,34 @@ from vqar_trainer.methods.base import Idle, Lack
 from vqar_trainer.objective import Objective
 from vqar_trainer.processes import Processes
 from vqar_trainer.recorder import Recorder
-from vqar_trainer.requirements import continues, methods_of, needs, run_stamp, workable
+from vqar_trainer.requirements import methods_of, needs, run_stamp, where_to_train, workable
 from vqar_trainer.runs import Run
 from vqar_trainer.updater import Updater
 
 
+@memory_advice("preparing to train")
 def train(workspace: Workspace, name: str, config: TrainConfig, force: bool = False) -> Stamp:
     run, freshness, processes = Run(workspace, name), Freshness(workspace), Processes(config.device)
     asked, config = config, workable(config, freshness)
     stamp = run_stamp(run, config, freshness).with_(settings=asked.plain())
-    resuming = continues(run, stamp, asked, force)
-    if resuming and run.stamp().fingerprint:
+    target, resuming = where_to_train(run, stamp, asked, force)
+    finished = resuming and bool(target.stamp().fingerprint)
+    if finished and target is run:
         log(f"{run.path} is up to date.")
         if run.state.exists():  # it was killed as it finished
             run.state.unlink(missing_ok=True)
         return run.stamp()
     processes.wait()  # every process has looked at the folder before it changes
-    with sole_writer(run.path, is_folder=True) if processes.is_main else nullcontext():
-        _train(run, stamp, config, resuming, freshness, processes)
+    with ExitStack() as locks:
+        for folder in dict.fromkeys([run.path, target.path]) if processes.is_main else ():
+            locks.enter_context(sole_writer(folder, is_folder=True))
+        if target is not run:
+            log(f"The earlier {name} stays in place until this one is finished.")
+        if not finished:
+            _train(target, stamp, config, resuming, freshness, processes)
+        if processes.is_main and target is not run:
+            run.adopt_draft()
+    processes.wait()
     return run.stamp()
 
 
@@ -58,10 +71,12 @@ def _train(
     processes: Processes,
 ) -> None:
     workspace = run.workspace
+    config, revisions = _at_revisions(config, run.stamp().revisions if resuming else None)
+    stamp = stamp.with_(revisions=revisions)
     questions = TrainingQuestions(
         workspace, config.train_splits, None if config.blind else freshness.store
     )
-    trained_on = questions.table.select(["image_id", "question"])
+    trained_on = questions.identified()
     if config.init_from:
         trained_on = pa.concat_tables([Run(workspace, config.init_from).trained_on(), trained_on])
     if resuming and run.state.exists():
@@ -69,7 +84,7 @@ def _train(
     else:
         checkpoint = starting_checkpoint(config, questions)
     updater = assemble(config, questions, checkpoint, processes)
-    validate = _validator(config, questions, trained_on, checkpoint, processes)
+    validate = _validator(config, freshness, trained_on, checkpoint, processes)
     log(_describe(updater))
 
     if processes.is_main and not resuming:
@@ -83,18 +98,40 @@ def _train(
         "skipped_methods": [name for name in stamp.settings["methods"] if name not in working],
         "left_out": questions.left_out,
         "answers": len(checkpoint.vocabulary),
+        "precisions": recorder.journal.precisions,
+        "device": processes.device.type,
         "share_grouped": updater.sampler.share_grouped,
     }
     if processes.is_main:
         run.finish(stamp.with_(summary=summary))
-    processes.wait()
+
+
+def _at_revisions(
+    config: TrainConfig, recorded: dict[str, str] | None
+) -> tuple[TrainConfig, dict[str, str]]:
+    """With each hub model held to one commit: the recorded one, or for a new run the latest."""
+    revisions = dict(recorded or {})
+
+    def held(settings: dict[str, Any], key: str) -> dict[str, Any]:
+        if not isinstance(name := settings.get(key), str):
+            return settings
+        if recorded is None and (commit := revision(name)):
+            revisions[name] = commit
+        return settings | {key: at_revision(name, revisions.get(name))}
+
+    changes: dict[str, Any] = {
+        "methods": {k: held(v, "encoder") for k, v in config.methods.items()}
+    }
+    if not config.init_from:
+        changes["architecture"] = held(config.architecture, "text_encoder")
+    return config.model_copy(update=changes), revisions
 
 
 def starting_checkpoint(config: TrainConfig, questions: TrainingQuestions) -> Checkpoint:
     if config.init_from:
         return Run(questions.workspace, config.init_from).checkpoint(config)
     if config.vocabulary:
-        vocabulary = Vocabulary(read_names(config.vocabulary))
+        vocabulary = Vocabulary(read_names(config.vocabulary)).distinct()
     else:
         limits = (config.min_answer_count, config.max_answers)
         vocabulary = Vocabulary.from_answers(questions.references, *limits)
@@ -136,23 +173,24 @@ def assemble(
 
 def _validator(
     config: TrainConfig,
-    questions: TrainingQuestions,
+    freshness: Freshness,
     trained_on: pa.Table,
     checkpoint: Checkpoint,
     processes: Processes,
 ) -> Callable[[], dict[str, Any]] | None:
     if not (split := config.dev_split):
         return None
-    scorer = Scorer(questions.workspace, split)
-    images = scorer.questions["image_id"].unique()
-    if seen := images.filter(pc.is_in(images, trained_on["image_id"].unique())).to_pylist():
+    scorer = Scorer(freshness.workspace, split)
+    store = None if config.blind else freshness.store_of(split)
+    asked = freshness.images(split).identified(scorer.questions, store)
+    if seen := [image_id for image_id, _ in shared_images(trained_on, asked)]:
         raise VqarError(
             f"The dev split {split} shares {len(seen):,} images with the training data "
             f"({some(seen)}). Carve a held-out one with `vqar split`."
         )
     if config.select == "cs_auc" and scorer.largest_k < 4:
         raise VqarError(f"`select: cs_auc` needs three rephrasings to a question in {split}.")
-    answerer = Answerer(checkpoint, scorer.questions, questions.store, processes, "Validating")
+    answerer = Answerer(checkpoint, scorer.questions, store, processes, "Validating")
     rows = np.arange(len(scorer.questions))
 
     def validate() -> dict[str, Any]:
@@ -164,7 +202,7 @@ def _validator(
 
 def _describe(updater: Updater) -> str:
     config, corpus, processes = updater.config, updater.sampler.corpus, updater.processes
-    precision = str(updater.dtype).removeprefix("torch.")
+    precision = precision_of(updater.dtype)
     return (
         f"{config.recipe}: {config.model} on {processes.count} x {processes.device.type} in "
         f"{precision}; {corpus.size:,} questions, {len(corpus.vocabulary):,} answers, "

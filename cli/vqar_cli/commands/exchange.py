@@ -104,11 +104,11 @@ def import_features(
 
 
 def split(
-    split: Split = "train",
+    split: Annotated[str | None, Option(help="The split to carve (default train).")] = None,
     mode: Annotated[
-        Literal["images", "priors"],
-        Option(help="Hold out whole images, or whole groups of one question type and answer."),
-    ] = "images",
+        Literal["images", "priors"] | None,
+        Option(help="Hold out whole images (default), or groups of one question type and answer."),
+    ] = None,
     share: Annotated[float | None, Option(help="To hold out: 0.1, or 0.3 for priors.")] = None,
     rest: Annotated[str | None, Option(help="The name of the part to train on.")] = None,
     held_out: Annotated[str | None, Option(help="The name of the other part.")] = None,
@@ -119,10 +119,13 @@ def split(
     as_json: Json = False,
 ) -> None:
     """Carve a development split, or a changing-priors split."""
-    from vqar_pipeline.stages.split import SplitConfig, carve
+    from vqar_pipeline.stages.split import SplitConfig, carve, stored_settings
 
     options = given(split=split, mode=mode, share=share, rest=rest, held_out=held_out, seed=seed)
-    result = carve(Workspace(workspace, features), settings(SplitConfig, [], options), force)
+    space = Workspace(workspace, features)
+    result = carve(
+        space, settings(SplitConfig, [], stored_settings(space, options) | options), force
+    )
     if as_json:
         return print_json(result)
     for name, count in result["questions"].items():

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from vqar_cli.options import DEFAULT_WORKSPACE, Features, Force, Json, WorkspacePath
+from vqar_cli.options import DEFAULT_WORKSPACE, Features, Force, Json, WorkspacePath, pairs
 from vqar_cli.output import print_comparison, print_json, print_scores, print_table, say
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.progress import log
@@ -19,6 +19,14 @@ Scoring = Annotated[
 ]
 BackTranslations = Annotated[
     bool, Option("--back-translations", help="Score consensus on the split's Rephrase batches.")
+]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--column",
+        metavar="ROLE=NAME",
+        help="A column of the results file. Roles: prediction, id, question, image.",
+    ),
 ]
 Masked = Annotated[
     bool, Option("--masked", help="Also paint over unrelated objects and extract again, once.")
@@ -39,6 +47,7 @@ def evaluate(
     predictions: Annotated[
         Path | None, Option(help="In place of a run: a file of question_id and answer.")
     ] = None,
+    column: Columns = None,
     scoring: Scoring = "normalised",
     back_translations: BackTranslations = False,
     masked: Masked = False,
@@ -58,7 +67,9 @@ def evaluate(
     elif predictions and not (run or masked):
         from vqar_trainer.evaluation.results import evaluate_results
 
-        scores = evaluate_results(space, predictions, split, scoring, back_translations)
+        scores = evaluate_results(
+            space, predictions, split, scoring, back_translations, pairs("--column", column)
+        )
     else:
         raise VqarError("Name a run, or give --predictions FILE. --masked goes with a run.")
     (print_json if as_json else print_scores)(scores)
@@ -68,6 +79,7 @@ def report(
     runs: Annotated[list[str] | None, Argument(help="By default, every finished run.")] = None,
     split: Annotated[str | None, Option(help="By default, the one they were scored on.")] = None,
     predictions: Annotated[list[Path] | None, Option(help="A results file. Repeatable.")] = None,
+    column: Columns = None,
     baseline: Annotated[str | None, Option(help="What the others are compared with.")] = None,
     form: Annotated[
         Literal["table", "json", "markdown", "latex"], Option("--format", help="What to print.")
@@ -96,6 +108,7 @@ def report(
         baseline=baseline,
         scoring=scoring,
         back_translations=back_translations,
+        columns=pairs("--column", column),
         out=out,
         force=force,
     )

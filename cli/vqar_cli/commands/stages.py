@@ -42,9 +42,15 @@ def extract_features(
             "With --boxes or --grid, a backbone (default microsoft/resnet-50)."
         ),
     ] = None,
-    weights: Annotated[Path | None, Option(help="Your own Faster R-CNN checkpoint.")] = None,
-    labels: Annotated[Path | None, Option(help="Its class names, if not COCO's.")] = None,
-    boxes: Annotated[Path | None, Option(help="Your own boxes, in COCO's layout.")] = None,
+    weights: Annotated[
+        str | None, Option(metavar="FILE", help="Your own Faster R-CNN checkpoint.")
+    ] = None,
+    labels: Annotated[
+        str | None, Option(metavar="FILE", help="Its class names, if not COCO's.")
+    ] = None,
+    boxes: Annotated[
+        str | None, Option(metavar="FILE", help="Your own boxes, in COCO's layout.")
+    ] = None,
     grid: Annotated[int | None, Option(help="N by N cells, in place of detections.")] = None,
     regions: Annotated[int | None, Option(help="Regions to an image (default 36).")] = None,
     image_size: Annotated[int | None, Option(help="Pixels on the short side.")] = None,
@@ -77,7 +83,7 @@ def extract_features(
     asked = settings(stage.DetectorConfig, [], options).plain()
     if old and any(old.settings.get(k) != asked[k] for k in options.keys() & {"detector", "grid"}):
         old = None
-    if old and boxes and not old.settings.get("boxes"):
+    if old and boxes is not None and bool(boxes) != bool(old.settings.get("boxes")):
         old = None
     config = settings(stage.DetectorConfig, [old], options)
     result = stage.extract_features(space, config, force, executor)
@@ -142,7 +148,12 @@ def build_batches(
         bool | None, Option("--exact/--approximate", help="Compare every pair when mining.")
     ] = None,
     candidates: Annotated[
-        Path | None, Option(help="A file of `question` and `candidate`, in place of round trips.")
+        str | None,
+        Option(
+            metavar="FILE",
+            help="A file of `question` and `candidate`, in place of round trips. "
+            '--candidates "" goes back to those.',
+        ),
     ] = None,
     encoder: Encoder = None,
     guard: Guard = None,

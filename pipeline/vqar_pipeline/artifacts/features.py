@@ -8,6 +8,7 @@ import io
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -16,11 +17,11 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from vqar_pipeline.artifacts.sources import Source, changed
+from vqar_pipeline.artifacts.sources import Source
 from vqar_pipeline.artifacts.stamp import Stamp, parse_stamp, reading
-from vqar_pipeline.errors import MissingError, StaleError, some
+from vqar_pipeline.errors import MissingError, some
 from vqar_pipeline.files import fingerprint
-from vqar_pipeline.images import canonical_id
+from vqar_pipeline.image_names import NameIndex
 from vqar_pipeline.shards import ShardFolder
 
 PER_REGION = {
@@ -107,9 +108,8 @@ class FeatureStore:
         self.stamp = stamp
         self.feature_size: int = stamp.summary["feature_size"]
         self.label_names: list[str] = stamp.summary["label_names"]
-        # Dumps and question files name one image in different ways.
         self.imported: bool = stamp.summary.get("imported", False)
-        self._key = canonical_id if self.imported else str
+        self._keys: Mapping[str, str] = {}
         self._shards = folder.shards()
         self._places: list[tuple[Path, int]] = []
         self.sources: list[Source] = []
@@ -146,12 +146,28 @@ class FeatureStore:
         return list(self._row_of)
 
     def __contains__(self, image_id: str) -> bool:
-        return self._key(image_id) in self._row_of
+        return self.key(image_id) in self._row_of
+
+    def key(self, image_id: str) -> str:
+        return self._keys.get(image_id, image_id)
+
+    def keyed(self, keys: Mapping[str, str]) -> "FeatureStore":
+        """The same store, in which these ids stand for these keys."""
+        view = copy(self)
+        view._keys = keys
+        return view
+
+    @cached_property
+    def names(self) -> NameIndex:
+        """For a dump, which names its images in its own way."""
+        return NameIndex(
+            self._row_of, "Name images by their folder too, in the dump and the split."
+        )
 
     def row(self, image_id: str) -> int:
         if image_id not in self:
             raise MissingError(f"{self.path} has no image {image_id}. {self._remedy}")
-        return self._row_of[self._key(image_id)]
+        return self._row_of[self.key(image_id)]
 
     def rows(self, image_ids: Iterable[str]) -> np.ndarray:
         return np.fromiter(map(cache(self.row), image_ids), np.int64)
@@ -171,26 +187,14 @@ class FeatureStore:
         errors = {image_id: self.errors[self.row(image_id)] for image_id in image_ids}
         return {image_id: error for image_id, error in errors.items() if error}
 
-    def outdated(self, files: Mapping[str, Path | None]) -> list[str]:
-        """The images whose file is no longer the one that was extracted."""
-        if self.imported:
-            return []
-        held = {key: path for key, path in files.items() if path and key in self}
-        return changed({key: (self.sources[self.row(key)], path) for key, path in held.items()})
-
-    def fingerprint(self, files: Mapping[str, Path | None]) -> str:
+    def fingerprint(self, image_ids: Sequence[str]) -> str:
         """Covers these images alone, so adding others to the store makes nothing stale."""
-        if missing := [image_id for image_id in files if image_id not in self]:
+        if missing := [image_id for image_id in image_ids if image_id not in self]:
             raise MissingError(
-                f"{self.path} lacks {len(missing):,} of the split's {len(files):,} images "
+                f"{self.path} lacks {len(missing):,} of the split's {len(image_ids):,} images "
                 f"({some(missing)}). {self._remedy}"
             )
-        if edited := self.outdated(files):
-            raise StaleError(
-                f"The files of images {some(edited)} are not the ones that {self.path} was "
-                "extracted from. Run `vqar extract-features`."
-            )
-        digests = [self.sources[row].digest for row in self.rows(files)]
+        digests = [self.sources[row].digest for row in self.rows(image_ids)]
         return fingerprint([essentials(self.stamp), digests])
 
     def read_features(self, rows: np.ndarray) -> np.ndarray:

@@ -9,10 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqar_pipeline.artifacts.stamp import Stamp, read_table, write_table
+from vqar_pipeline.artifacts.stamp import Stamp, read_stamp, read_table, write_table
+from vqar_pipeline.errors import VqarError
 from vqar_pipeline.workspace import Workspace
 
 DEFAULT_MAX_OVERLAP = 0.1
+DEFAULT_SCORE_FLOOR = 0.2
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,19 @@ def read_overlap(
             present = np.arange(max_regions) < pc.list_value_length(lists).to_numpy()[:, None]
             getattr(index, name)[present] = values
     return index
+
+
+def score_floor(workspace: Workspace, split: str) -> float:
+    """That of the split's index, or else of the workspace's other indexes."""
+    own, others = workspace.overlap(split), map(workspace.overlap, workspace.splits())
+    paths = [own] if own.exists() else [path for path in others if path.exists()]
+    floors = {read_stamp(path).settings["score_floor"] for path in paths}
+    if len(floors) > 1:
+        raise VqarError(
+            f"The overlap indexes have score floors of {' and '.join(map(str, sorted(floors)))}. "
+            f"Choose one for {split} with `vqar index-overlap --split {split} --score-floor F`."
+        )
+    return floors.pop() if floors else DEFAULT_SCORE_FLOOR
 
 
 def _lists(values: np.ndarray, lengths: np.ndarray) -> pa.ListArray:

@@ -1,6 +1,5 @@
 """`questions/<split>.parquet`: one row for each question, rephrasings included."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ import pyarrow.compute as pc
 
 from vqar_pipeline.artifacts.stamp import Stamp, read_stamp, read_table, write_table
 from vqar_pipeline.errors import MissingError
-from vqar_pipeline.images import locate_images
+from vqar_pipeline.image_names import locate_images
 from vqar_pipeline.workspace import Workspace
 
 SCHEMA = pa.schema(
@@ -25,27 +24,26 @@ SCHEMA = pa.schema(
         "evidence_boxes": pa.list_(pa.list_(pa.float32())),
     }
 )
+# A further column, in a split whose labels have scores that no ten people give.
+SOFT_LABELS = pa.field("soft_labels", pa.map_(pa.string(), pa.float64()))
+# What a split's summary says of its source. Its parts inherit these.
+ORIGIN = (
+    "image_folder",
+    "integer_ids",  # the id columns that came in as numbers, to be exported as such
+    "licence",
+    "numbered",  # whether the ids are the rows' numbers
+    "renumbered",  # whether any of those has stood for another question before
+)
 
 
-def write_questions(
-    workspace: Workspace,
-    split: str,
-    table: pa.Table,
-    stamp: Stamp,
-    images: Path | str | None,
-    integer_ids: Sequence[str],
-) -> Stamp:
-    """`integer_ids` names the id columns that came in as numbers, to be exported as such."""
+def write_questions(path: Path, table: pa.Table, stamp: Stamp) -> Stamp:
     summary: dict[str, Any] = {
         "questions": len(table),
         "rephrasings": len(table) - table["rephrasing_of"].null_count,
         "answered": pc.sum(pc.greater(pc.list_value_length(table["answers"]), 0)).as_py(),
         "images": pc.count_distinct(table["image_id"]).as_py(),
-        "image_folder": images and str(images),
-        "integer_ids": list(integer_ids),
     }
-    stamp = stamp.with_(summary=summary | stamp.summary)
-    return write_table(workspace.questions(split), table.cast(SCHEMA), stamp)
+    return write_table(path, table, stamp.with_(summary=summary | stamp.summary))
 
 
 def questions_stamp(workspace: Workspace, split: str) -> Stamp:
@@ -89,3 +87,16 @@ def image_files(workspace: Workspace, split: str) -> dict[str, Path | None]:
     folder = questions_stamp(workspace, split).summary["image_folder"]
     found = locate_images(Path(folder), ids) if folder else {}
     return {image_id: found.get(image_id) for image_id in ids}
+
+
+def lasting_keys(workspace: Workspace, split: str, table: pa.Table) -> pa.ChunkedArray:
+    """What draws are seeded and sorted by: the ids, unless sorting the file would change them."""
+    if not questions_stamp(workspace, split).summary.get("numbered"):
+        return table["question_id"]
+    return pc.binary_join_element_wise(table["image_id"].fill_null(""), table["question"], " ")
+
+
+def natural_order(keys: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """The positions that sort texts, with 9 before 10."""
+    table = pa.table({"length": pc.binary_length(keys), "key": keys})
+    return pc.sort_indices(table, [("length", "ascending"), ("key", "ascending")])

@@ -23,6 +23,9 @@ class Source(NamedTuple):
             return cls("", 0, 0, "")
         return cls(*_place(path), file_digest(path))
 
+    def is_there(self) -> bool:
+        return os.access(self.path, os.R_OK)
+
 
 def _place(path: Path) -> tuple[str, int, int]:
     stat = path.stat()

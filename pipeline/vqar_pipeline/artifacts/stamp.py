@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from vqar_pipeline.config import differences
 from vqar_pipeline.errors import VqarError, first_line, some
+from vqar_pipeline.pretrained import revision
 from vqar_pipeline.progress import log
 from vqar_pipeline.writing import atomic, write_json
 
@@ -26,6 +27,8 @@ class Stamp(BaseModel):
     inputs: dict[str, str] = {}
     # What it was made from outside the workspace (files, models), by role, with their identities.
     sources: dict[str, str] = {}
+    # The commit of each hub model that it used, by name. A store has its detector's in `sources`.
+    revisions: dict[str, str] = {}
     # Of the contents. Empty while the artifact is unfinished.
     fingerprint: str = ""
     summary: dict[str, Any] = {}
@@ -95,6 +98,13 @@ def require_force(
         raise VqarError(f"{path} was made differently: {some(changes, separator='; ')}. {advice}")
 
 
+def with_revision(stamp: Stamp, path: Path, model: str, force: bool) -> Stamp:
+    """With the revision of `model` that the table at `path` is to be made with."""
+    recorded = read_stamp(path).revisions.get(model) if path.exists() else None
+    commit = revision(model, recorded, force)
+    return stamp.with_(revisions={model: commit} if commit else {})
+
+
 def current_stamp(path: Path, wanted: Stamp, force: bool) -> Stamp | None:
     """The table's stamp if it is what `wanted` describes; None if it is to be written."""
     if not path.exists():
@@ -104,7 +114,8 @@ def current_stamp(path: Path, wanted: Stamp, force: bool) -> Stamp | None:
         log(f"{path} is stale: its inputs have changed.")
         return None
     require_force(path, differences(old.settings, wanted.settings), force)
-    if (old.settings, old.sources) != (wanted.settings, wanted.sources):
+    same_models = old.revisions.items() <= wanted.revisions.items()
+    if (old.settings, old.sources) != (wanted.settings, wanted.sources) or not same_models:
         return None
     log(f"{path} is up to date.")
     return old

@@ -32,8 +32,11 @@ def write_shard(
 
 
 def read_translations(workspace: Workspace, split: str) -> pa.Table:
-    shards = translation_folder(workspace, split).shards()
-    return pa.concat_tables([SCHEMA.empty_table(), *map(read_table, shards)])
+    return read_shards(translation_folder(workspace, split))
+
+
+def read_shards(folder: ShardFolder) -> pa.Table:
+    return pa.concat_tables([SCHEMA.empty_table(), *map(read_table, folder.shards())])
 
 
 def candidates(table: pa.Table) -> Iterator[tuple[str, str | None, str]]:

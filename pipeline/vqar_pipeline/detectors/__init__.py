@@ -15,7 +15,7 @@ from vqar_pipeline.errors import VqarError, some
 from vqar_pipeline.files import file_digest
 from vqar_pipeline.memory import memory_advice
 from vqar_pipeline.notices import notify
-from vqar_pipeline.pretrained import identity
+from vqar_pipeline.pretrained import at_revision, identity
 
 if TYPE_CHECKING:
     import torch
@@ -66,6 +66,14 @@ class DetectorConfig(Config):
             "image_size": str(self.image_size or "default"),
             **{role: file_digest(path) for role, path in files.items() if path},
         }
+
+    def is_on_the_hub(self) -> bool:
+        return not (
+            self.detector.endswith((".yaml", ".yml")) or self.detector.startswith("fasterrcnn")
+        )
+
+    def at(self, revision: str | None) -> "DetectorConfig":
+        return self.model_copy(update={"detector": at_revision(self.detector, revision)})
 
     def longest_side(self) -> int | None:
         """In the proportion of the usual 800 by 1,333."""
@@ -146,8 +154,10 @@ def stored_detector(store: Stamp, **moved: Any) -> DetectorConfig:
             "that gives the like for new pixels. That takes features from `vqar extract-features`."
         )
     config = parse(DetectorConfig, store.settings | moved, "The feature store")
-    if changes := differences(store.sources, config.identity()):
+    sources = dict(store.sources)
+    revision = sources.pop("revision", None)
+    if changes := differences(sources, config.identity()):
         raise VqarError(
             f"The detector is no longer the one that made the features: {some(changes)}."
         )
-    return config
+    return config.at(revision)

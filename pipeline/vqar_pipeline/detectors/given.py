@@ -18,7 +18,7 @@ from vqar_pipeline.detectors.backbone import autocast_on_request
 from vqar_pipeline.device import best_device
 from vqar_pipeline.errors import some
 from vqar_pipeline.notices import notify
-from vqar_pipeline.pretrained import loading
+from vqar_pipeline.pretrained import hub_options, loading
 from vqar_pipeline.readers.coco import CocoBoxes
 
 DEFAULT_SIZE = 448
@@ -30,13 +30,14 @@ class GivenRegions:
         self.device, self.config = best_device(), config
         self.boxes = CocoBoxes(config.boxes) if config.boxes else None
         if self.boxes:
-            self.boxes.check_coverage(files)
+            self.boxes.match(files)
         # A grid alone says nothing of what is in it, so its store has no labels.
         self.label_names = [*self.boxes.categories, "__background__"] if self.boxes else []
         advice = "With --boxes or --grid, --detector names a backbone such as microsoft/resnet-50."
         with loading(f"the backbone {config.detector}", advice):
-            model = _load_backbone(config.detector)
-            self.processor = AutoImageProcessor.from_pretrained(config.detector)
+            source, options = hub_options(config.detector)
+            model = _load_backbone(source, options)
+            self.processor = AutoImageProcessor.from_pretrained(source, **options)
         self.model = model.eval().to(self.device)
         self.precision = autocast_on_request([model], self.device, config.precision)
         self.feature_size = model.channels[-1]
@@ -64,7 +65,7 @@ class GivenRegions:
     def _pool(self, feature_map: Tensor, picture: Picture) -> Regions:
         boxes, labels, scores = np.zeros((0, 4)), np.zeros(0, int), np.zeros(0)
         if self.boxes:
-            found = self.boxes.of(picture.image_id, picture.path)
+            found = self.boxes.of(picture.path)
             if len(found[0]) > self.config.regions:
                 notify(f"Some images have more boxes than --regions keeps: {self.config.regions}.")
             boxes, labels, scores = (column[: self.config.regions] for column in found)
@@ -81,13 +82,13 @@ class GivenRegions:
         )
 
 
-def _load_backbone(name: str) -> Any:
+def _load_backbone(name: str, options: dict[str, Any]) -> Any:
     """AutoBackbone asks the hub about every name, and so fails on a folder or offline."""
-    settings = AutoConfig.from_pretrained(name)
+    settings = AutoConfig.from_pretrained(name, **options)
     if type(settings) not in MODEL_FOR_BACKBONE_MAPPING:
         raise ValueError(f"transformers has no backbone of the type {settings.model_type}")
     model, report = MODEL_FOR_BACKBONE_MAPPING[type(settings)].from_pretrained(
-        name, out_indices=[-1], dtype=torch.float32, output_loading_info=True
+        name, out_indices=[-1], dtype=torch.float32, output_loading_info=True, **options
     )
     # A backbone may add norms to a classifier's weights. Anything else would be random.
     if missing := sorted(key for key in report["missing_keys"] if "hidden_states_norms" not in key):

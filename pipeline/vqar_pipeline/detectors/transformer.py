@@ -16,19 +16,20 @@ from vqar_pipeline.detectors.backbone import autocast_on_request, speed_up
 from vqar_pipeline.device import best_device, best_dtype, precision_of
 from vqar_pipeline.errors import VqarError, first_line, some
 from vqar_pipeline.memory import memory_advice
-from vqar_pipeline.pretrained import loading
+from vqar_pipeline.pretrained import hub_options, loading
 
 
 class TransformerDetector:
     def __init__(self, config: DetectorConfig) -> None:
         self.device = best_device()
         with loading(f"the detector {config.detector}"):
+            source, options = hub_options(config.detector)
             model, report = AutoModelForObjectDetection.from_pretrained(
-                config.detector, dtype=torch.float32, output_loading_info=True
+                source, dtype=torch.float32, output_loading_info=True, **options
             )
             if report["missing_keys"]:  # they would be filled in at random
                 raise ValueError(f"it has no weights for {some(sorted(report['missing_keys']), 2)}")
-            self.processor = AutoImageProcessor.from_pretrained(config.detector)
+            self.processor = AutoImageProcessor.from_pretrained(source, **options)
         self.model = model.eval().to(self.device)
         self.label_names = [model.config.id2label[i] for i in range(model.config.num_labels)]
         self.stride = _stride(model.config)

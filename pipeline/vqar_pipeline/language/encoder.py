@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vqar_pipeline.memory import memory_advice
-from vqar_pipeline.pretrained import loading
+from vqar_pipeline.pretrained import hub_options, loading
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 CHUNK = 1024
@@ -33,7 +33,8 @@ class SentenceEncoder:
             options["attn_implementation"] = "eager"
         announce("Encoding sentences", device, precision_of(options["dtype"]))
         with loading(f"the sentence encoder {self.name}"), memory_advice(f"loading {self.name}"):
-            return SentenceTransformer(self.name, device=device.type, model_kwargs=options)
+            source, where = hub_options(self.name)
+            return SentenceTransformer(source, device=device.type, model_kwargs=options, **where)
 
     @memory_advice("encoding sentences", "Close other programs, or choose a smaller `encoder`.")
     def encode(

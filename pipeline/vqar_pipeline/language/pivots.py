@@ -1,11 +1,12 @@
 """A pivot is a language to go through: a model into it and a model back."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from vqar_pipeline.config import Config, NameOrFolder, parse
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.files import fingerprint, read_yaml
-from vqar_pipeline.pretrained import identity
+from vqar_pipeline.pretrained import at_revision, identity
 
 # Best first, by the rephrasings that the default filter keeps. docs/stages.md gives the method.
 MARIAN = """
@@ -34,6 +35,13 @@ class Pivot(Config):
 
     def identity(self) -> str:
         return fingerprint([(identity(leg.model), leg.prompt) for leg in (self.forward, self.back)])
+
+    def at(self, revisions: Mapping[str, str]) -> "Pivot":
+        forward, back = (
+            Leg(model=at_revision(leg.model, revisions.get(leg.model)), prompt=leg.prompt)
+            for leg in (self.forward, self.back)
+        )
+        return Pivot(name=self.name, forward=forward, back=back)
 
 
 def marian(code: str) -> Pivot:

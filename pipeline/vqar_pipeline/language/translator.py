@@ -22,7 +22,7 @@ from vqar_pipeline.gpu import installed_card
 from vqar_pipeline.language.pivots import LanguageTagError
 from vqar_pipeline.memory import FEWER_THREADS, memory_advice
 from vqar_pipeline.notices import notify
-from vqar_pipeline.pretrained import CHECK_THE_NAME, cache_folder, identity, loading
+from vqar_pipeline.pretrained import CHECK_THE_NAME, cache_folder, hub_options, identity, loading
 from vqar_pipeline.progress import log
 
 ALTERNATIVE = f"{CHECK_THE_NAME} Where Marian models are out of reach, use --pivots t5."
@@ -43,7 +43,8 @@ class Translator:
             loading(f"the translation model {model}", ALTERNATIVE),
             memory_advice(f"loading {model}"),
         ):
-            self.tokenizer = AutoTokenizer.from_pretrained(model)
+            source, options = hub_options(model)
+            self.tokenizer = AutoTokenizer.from_pretrained(source, **options)
             # On a CPU, one batch to a core is twice as fast as every core on one batch.
             threads = torch.get_num_threads()
             self.engine = ctranslate2.Translator(
@@ -105,7 +106,8 @@ class Translator:
 
 
 def _converted(model: str, precision: str, tokenizer: Any) -> Path:
-    key = fingerprint([identity(model), precision, ctranslate2.__version__, "vmap"])
+    source, options = hub_options(model)
+    key = fingerprint([identity(model), options, precision, ctranslate2.__version__, "vmap"])
     folder = cache_folder() / "ctranslate2" / key
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
@@ -113,7 +115,9 @@ def _converted(model: str, precision: str, tokenizer: Any) -> Path:
             log(f"Converting {model} for CTranslate2, once.")
             with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
                 partial = Path(scratch, "model")
-                TransformersConverter(model).convert(str(partial), quantization=precision)
+                TransformersConverter(source, **options).convert(
+                    str(partial), quantization=precision
+                )
                 if pieces := _writable_pieces(tokenizer):
                     (partial / "vmap.txt").write_text(f"\t{' '.join(pieces)}\n", encoding="utf-8")
                 partial.rename(folder)

@@ -9,6 +9,7 @@ import numpy as np
 from vqar_pipeline.boxes import area
 from vqar_pipeline.errors import VqarError, some
 from vqar_pipeline.files import read_json
+from vqar_pipeline.image_names import NameIndex
 
 LAYOUT = (
     "It needs `images` (id, file_name, width, height), `categories` (id, name) and "
@@ -25,7 +26,7 @@ class CocoBoxes:
             self.categories = [category["name"].strip() for category in content["categories"]]
             labels = {str(c["id"]): label for label, c in enumerate(content["categories"])}
             images = {str(image["id"]): image for image in content["images"]}
-            self._by_name = {Path(i["file_name"]).name: key for key, i in images.items()}
+            self._by_name = {str(image["file_name"]): key for key, image in images.items()}
             for number, annotation in enumerate(content["annotations"], 1):
                 where = f", annotation {number}"
                 key = str(annotation["image_id"])
@@ -41,22 +42,26 @@ class CocoBoxes:
             problem = "lacks" if isinstance(error, KeyError) else "has a bad value:"
             raise VqarError(f"{path}{where} {problem} {error}. {LAYOUT}") from error
         self._ids = images.keys()
+        self._entry_of: dict[Path, str] = {}
 
-    def check_coverage(self, files: Mapping[str, Path | None]) -> None:
-        unlisted = [
-            image_id
-            for image_id, file in files.items()
-            if image_id not in self._ids and not (file and file.name in self._by_name)
-        ]
+    def match(self, files: Mapping[str, Path | None]) -> None:
+        """Find each file's entry, by its name or else by its id. No two pictures share one."""
+        advice = f"Give each file_name in {self.path} with its folder."
+        named = {path: image_id for image_id, path in files.items() if path}
+        places = NameIndex(self._by_name, advice).match_files(named)
+        self._entry_of = {path: self._by_name[place] for path, place in places.items()}
+        free = self._ids - self._entry_of.values()
+        self._entry_of |= {p: i for p, i in named.items() if p not in places and i in free}
+        unlisted = [image_id for path, image_id in named.items() if path not in self._entry_of]
         if unlisted:
             raise VqarError(
                 f"{self.path} does not list {len(unlisted):,} of the images ({some(unlisted)}). "
                 "Add them to its `images`, with or without boxes."
             )
 
-    def of(self, image_id: str, file: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def of(self, file: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Boxes as shares of the image, labels and scores: surest first, then largest."""
-        rows = np.array(self._rows.get(self._by_name.get(file.name, image_id), [])).reshape(-1, 6)
+        rows = np.array(self._rows.get(self._entry_of[file], [])).reshape(-1, 6)
         boxes = rows[:, :4].clip(0, 1)
         order = np.lexsort((-area(boxes), -rows[:, 5]))
         return boxes[order], rows[order, 4].astype(int), rows[order, 5]

@@ -12,7 +12,7 @@ import pybase64
 
 from vqar_pipeline.artifacts.features import Regions
 from vqar_pipeline.errors import VqarError, first_line
-from vqar_pipeline.images import canonical_id
+from vqar_pipeline.image_names import dump_key
 from vqar_pipeline.limits import check_zip
 
 LAYOUTS = {6: "bottom-up TSV", 10: "LXMERT TSV"}
@@ -48,11 +48,13 @@ def dump_files(path: Path) -> list[Path]:
     return files
 
 
-def scan(path: Path, advance: Callable[[int], None]) -> Iterator[tuple[Entry, Parsed | str]]:
-    """Each image of a file, parsed or with the reason that it cannot be."""
+def scan(
+    path: Path, dump: Path, advance: Callable[[int], None]
+) -> Iterator[tuple[Entry, Parsed | str]]:
+    """Each image of one of the dump's files, parsed or with the reason that it cannot be."""
     if path.suffix == ".npz":
-        entry = Entry(canonical_id(path.stem), path, 0, 0)
-        yield entry, _attempt(_npz, path)
+        inside = path.relative_to(dump if dump.is_dir() else dump.parent).with_suffix("")
+        yield Entry(dump_key(inside.as_posix()), path, 0, 0), _attempt(_npz, path)
         advance(path.stat().st_size)
         return
     offset = 0
@@ -60,7 +62,7 @@ def scan(path: Path, advance: Callable[[int], None]) -> Iterator[tuple[Entry, Pa
         for number, line in enumerate(file, 1):
             if not line.isspace():
                 name = line[:500].split(b"\t")[0].decode("utf-8-sig", "replace").strip()
-                yield Entry(canonical_id(name), path, offset, number), _attempt(_tsv_row, line)
+                yield Entry(dump_key(name), path, offset, number), _attempt(_tsv_row, line)
             offset += len(line)
             advance(len(line))
 

@@ -1,45 +1,46 @@
 """A user's file as records whose columns have roles. Errors name the row and the cause."""
 
-import ast
 import gc
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import date, time
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from vqar_pipeline.errors import VqarError, some
-from vqar_pipeline.limits import QUESTION_LENGTH, check_nesting
+from vqar_pipeline.limits import QUESTION_LENGTH
+from vqar_pipeline.readers.cells import UnclearCell
 from vqar_pipeline.readers.tables import Row, column_key, read_rows
 
 # Each role's usual column names, the preferred first.
 USUAL_NAMES = {
     role: names.split()
     for role, names in {
-        "id": "questionid qid quesid id",
-        "image": "imageid imgid image imagename img imagefile imagefilename imagepath imgpath "
-        "filename file imgname picture photo",
-        "question": "question sent questiontext questions query text sentence",
-        "answer": "answers answer label multiplechoiceanswer",
-        "group": "group groupid",
-        "rephrasing_of": "rephrasingof",
-        "answer_type": "answertype",
-        "question_type": "questiontype",
+        "id": "question_id qid ques_id id",
+        "image": "image_id img_id image image_name img image_file image_file_name image_path "
+        "img_path file_name file img_name picture photo",
+        "question": "question sent question_text questions query text sentence",
+        "answer": "answers answer label multiple_choice_answer",
+        "soft_labels": "soft_labels",
+        "group": "group group_id",
+        "rephrasing_of": "rephrasing_of",
+        "answer_type": "answer_type",
+        "question_type": "question_type",
         "explanation": "explanation explanations rationale",
-        "evidence_boxes": "evidenceboxes",
-        "prediction": "prediction predictedanswer pred answer",
+        "evidence_boxes": "evidence_boxes",
+        "prediction": "prediction predicted_answer pred answer",
         "candidate": "candidate rephrasing paraphrase",
         "source": "source pivot",
     }.items()
 }
 # How exports spell an empty cell. As answers, these words mean themselves.
 NULLS = {"null", "none", "na", "n/a", "nan"}
-PEOPLE = 10
 # Word processors curl quotes, and exports leave control characters and colour codes.
 STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
-CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f]")
+CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\ud800-\udfff]")
 
 
 def cleaned(text: str) -> str:
@@ -88,6 +89,8 @@ class Record(NamedTuple):
         text = self.label(role)
         if text and re.fullmatch(r"\d[.,]\d+[eE]\+\d+", text):
             raise self.error(f"a spreadsheet has rounded the {role} to {text}. Format it as text")
+        if text and re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text):
+            return text.replace(",", "")
         return text and re.sub(r"^(\d+)\.0+$", r"\1", text)
 
     def wording(self, role: str) -> str | None:
@@ -106,66 +109,19 @@ class Record(NamedTuple):
         if isinstance(value, bool):
             return "yes" if value else "no"
         if isinstance(value, int | float):
-            return str(int(value) if value % 1 == 0 else value)
+            return str(int(value)) if value % 1 == 0 else f"{Decimal(repr(value)):f}"
+        if isinstance(value, Decimal | date | time):
+            return str(value)
+        if isinstance(value, UnclearCell):
+            raise self.error(
+                f"the {role} {value.value} has the format {value.number_format}, and what that "
+                "shows depends on the computer. Give the column another format, or save it as CSV"
+            )
         if isinstance(value, dict) and role == "image" and value.get("path"):
             return str(value["path"])
         if isinstance(value, list) and role == "explanation":
             return " ".join(self.as_text(part, role) for part in value)
         raise self.error(f"the {role} must be text or a number, not {value!r:.60}")
-
-    def nested(self, role: str) -> Any:
-        """The value, with a list or mapping that was written into a cell read back."""
-        value = self.value(role)
-        if not (
-            isinstance(value, str) and re.fullmatch(r"\s*(\[.*\]|\{.*\})\s*", value, re.DOTALL)
-        ):
-            return value
-        # NumPy prints a list without commas, which Python would read as one long string.
-        spaced = re.sub(r"""(?<=['"])\s+(?=['"])""", ", ", value.strip())
-        for parse, text in ((json.loads, value), (ast.literal_eval, spaced)):
-            try:
-                return check_nesting(parse(text))
-            except (ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
-                continue
-        raise self.error(f'cannot read {value!r:.60} as a list. Write one as ["a", "b"]')
-
-    def answers(self) -> list[str | None]:
-        """One for each person. None is a person whose answer is unknown."""
-        if self.file.answer_columns:
-            found = [self.row.values.get(name) for name in self.file.answer_columns]
-            return [text for a in found if a is not None and (text := self.as_text(a, "answer"))]
-        value = self.nested("answer")
-        if isinstance(value, dict) and "answer" not in value:
-            return self._people(value)
-        if isinstance(value, str) and self.file.columns["answer"] == "answers":
-            parts = [part for part in re.split(r"[|;]", value) if part.strip()]
-            if len(parts) == 1 and re.search(r",(?!\d{3})", value):
-                raise self.error(
-                    f"{value!r:.60} may be one answer or several. Put | between answers, or "
-                    "name the column `answer` if each cell is one"
-                )
-            value = parts
-        if not isinstance(value, list):
-            return [only] if (only := self._one_answer(value)) else []
-        return [self._one_answer(answer) for answer in value]
-
-    def _one_answer(self, answer: Any) -> str | None:
-        if isinstance(answer, dict):
-            answer = answer.get("answer", answer)
-        if isinstance(answer, str):  # inner spacing counts in the official score
-            return cleaned(answer) or None
-        return None if answer is None else self.as_text(answer, "answer")
-
-    def _people(self, scores: dict[str, Any]) -> list[str | None]:
-        """References that give these scores back: 0.3 is one person in ten, and 1 is four."""
-        if not all(isinstance(score, int | float) and 0 <= score <= 1 for score in scores.values()):
-            raise self.error(f"answers must be a list, or map each to a score, not {scores!r:.60}")
-        if list(scores.values()) == [1]:
-            return [str(answer) for answer in scores]
-        people: list[str | None] = []
-        for answer, score in sorted(scores.items(), key=lambda item: -item[1]):
-            people += [str(answer)] * (4 if score == 1 else round(score / 0.3))
-        return people + [None] * (PEOPLE - len(people))
 
 
 class Records:
@@ -179,39 +135,42 @@ class Records:
     ) -> None:
         """The first role is essential. `chosen` gives roles to columns of unusual names."""
         self.path, self.hint = path, hint
-        chosen = {role: column_key(name) for role, name in (chosen or {}).items()}
-        self._options = {
-            role: [chosen[role]]
-            if role in chosen
-            else [name for name in USUAL_NAMES[role] if name not in chosen.values()]
-            for role in roles
+        self._wanted = {r: [chosen[r]] if chosen and r in chosen else USUAL_NAMES[r] for r in roles}
+        taken = {column_key(name): role for role, name in (chosen or {}).items()}
+        options = {
+            role: [key for key in map(column_key, names) if taken.get(key, role) == role]
+            for role, names in self._wanted.items()
         }
-        known = {name for names in self._options.values() for name in names}
-        self.table = read_rows(path, self._options[roles[0]], known, lists)
-        rows = self.table.rows
-        self.names = list({name: None for row in rows for name in row.values})
-        self.columns = {
-            role: found[0]
-            for role, names in self._options.items()
-            if (found := [name for name in names if name in self.names])
+        options |= {r: [column_key(name)] for r, name in (chosen or {}).items() if r in options}
+        known = {key for keys in options.values() for key in keys}
+        self.table = read_rows(path, options[roles[0]], known, lists)
+        self.names = self.table.names
+        # For each role, the columns that could have it, and the one that does.
+        self.fitting = {
+            role: [k for k in keys if k in self.names] for role, keys in options.items()
         }
+        self.columns = {role: keys[0] for role, keys in self.fitting.items() if keys}
         self.answer_columns = []
         if "answer" in roles and "answer" not in self.columns:
             self.answer_columns = [name for name in self.names if re.fullmatch(r"answer\d+", name)]
         self.require(roles[0])
-        self.records = [Record(self, row, number) for number, row in enumerate(rows, 1)]
+        self.records = [Record(self, row, number) for number, row in enumerate(self.table.rows, 1)]
 
     def require(self, *roles: str) -> None:
         for role in roles:
             if role not in self.columns:
+                known = some(self.names.values(), 15)
                 raise VqarError(
-                    f"{self.path} has no {role} column ({some(self._options[role], 3, ' or ')}). "
-                    f"Its columns are {some(self.names, 15)}. {self.hint.format(role=role)}"
+                    f"{self.path} has no {role} column ({' or '.join(self._wanted[role][:3])}). "
+                    f"Its columns are {known}. {self.hint.format(role=role)}"
                 )
+
+    def name_of(self, role: str) -> str:
+        return self.names[self.columns[role]]
 
     def unused(self) -> list[str]:
         used = {*self.columns.values(), *self.answer_columns}
-        return [name for name in self.names if name not in used]
+        return [name for key, name in self.names.items() if key not in used]
 
     def by_id(self, records: Iterable[Record] | None = None) -> dict[str, Record]:
         """With no id column, a row's id is its number."""

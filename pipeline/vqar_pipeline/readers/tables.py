@@ -16,8 +16,9 @@ import pyarrow.parquet as pq
 
 from vqar_pipeline import limits
 from vqar_pipeline.errors import VqarError, first_line, some
-from vqar_pipeline.files import parse_file, read_text, require_file
+from vqar_pipeline.files import json_text, parse_file, read_text, require_file, without_repeats
 from vqar_pipeline.progress import log
+from vqar_pipeline.readers.cells import shown
 
 HEADER_WITHIN = 50
 DELIMITERS = ",\t;|"
@@ -30,6 +31,7 @@ class Row(NamedTuple):
 
 class Table(NamedTuple):
     rows: list[Row]
+    names: dict[str, str]  # each column as it was written, by `column_key`
     # Whether a value's type was the writer's choice. In a CSV everything is text.
     typed: bool = True
     # What stood beside the rows in a JSON file, such as a licence.
@@ -62,8 +64,8 @@ def read_rows(path: Path, main: Collection[str], known: Collection[str], lists: 
     return table
 
 
-def _objects(path: Path, placed: Iterable[tuple[str, Any]]) -> list[Row]:
-    rows = []
+def _objects(path: Path, placed: Iterable[tuple[str, Any]]) -> Table:
+    rows, written = [], {}
     for place, value in placed:
         if not isinstance(value, dict):
             raise VqarError(f"{path}, {place}: expected an object, not {value!r:.60}.")
@@ -71,7 +73,8 @@ def _objects(path: Path, placed: Iterable[tuple[str, Any]]) -> list[Row]:
         if len(values) < len(value):
             raise VqarError(f"{path}, {place}: two of its keys differ only in case or punctuation.")
         rows.append(Row(place, values))
-    return rows
+        written.update(value)
+    return Table(rows, {column_key(name): name for name in written})
 
 
 def _entries(values: Iterable[Any]) -> Iterator[tuple[str, Any]]:
@@ -86,9 +89,20 @@ def _parquet(path: Path) -> Table:
             leaves = [column.path for column in file.schema if column.name == "bytes"]
             pictures = {leaf.removesuffix(".bytes") for leaf in leaves}
             columns = [f"{n}.path" if n in pictures else n for n in file.schema_arrow.names]
-            return Table(_objects(path, _entries(file.read(columns).to_pylist())))
-    except (OSError, pa.ArrowException) as error:
+            table = file.read(columns)
+            table = pa.table(list(map(_as_written, table.columns)), table.column_names)
+            return _objects(path, _entries(table.to_pylist(maps_as_pydicts="strict")))
+    except (OSError, KeyError, pa.ArrowException) as error:
         raise VqarError(f"{path} is not valid Parquet: {first_line(error)}.") from error
+
+
+def _as_written(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Widened directly, a float32's 0.1 would become 0.10000000149."""
+    if column.type == pa.float32():
+        return column.cast(pa.string()).cast(pa.float64())
+    if column.type == pa.list_(pa.float32()):
+        return column.cast(pa.list_(pa.string())).cast(pa.list_(pa.float64()))
+    return column
 
 
 def _check_size(path: Path, about: Any) -> None:
@@ -100,17 +114,10 @@ def _check_size(path: Path, about: Any) -> None:
     limits.check_unpacked(path, "Parquet file", (chunk.total_uncompressed_size for chunk in read))
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        repeated = [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]
-        raise ValueError(f"an object repeats the key {some(repeated)}")
-    return found
-
-
 def _documents(data: bytes) -> list[tuple[str, Any]]:
     """One value for JSON and many for JSON Lines, which people save under either suffix."""
-    text = data.decode(json.detect_encoding(data))
-    decoder, space = json.JSONDecoder(object_pairs_hook=_without_repeats), re.compile(r"\s*")
+    text = json_text(data)
+    decoder, space = json.JSONDecoder(object_pairs_hook=without_repeats), re.compile(r"\s*")
     documents, line, counted, end = [], 1, 0, 0
     while (start := space.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         line, counted = line + text.count("\n", counted, start), start
@@ -122,34 +129,32 @@ def _documents(data: bytes) -> list[tuple[str, Any]]:
 def _json(path: Path, main: Collection[str], lists: str) -> Table:
     documents = parse_file(path, "JSON", _documents)
     if len(documents) != 1:
-        return Table(_objects(path, documents))
+        return _objects(path, documents)
     content = documents[0][1]
     if isinstance(content, list):
         if content and all(isinstance(value, str) for value in content):
             content = [{next(iter(main)): value} for value in content]
-        return Table(_objects(path, _entries(content)))
+        return _objects(path, _entries(content))
     if not isinstance(content, dict):
         raise VqarError(f"{path} must hold a list of {lists}.")
 
     about = {column_key(key): value for key, value in content.items()}
     nested = [k for k, v in about.items() if isinstance(v, list) and dict in map(type, v or [{}])]
     if lists in nested or (len(nested) == 1 and not about.keys() & set(main)):
-        return Table(
-            _objects(path, _entries(about.pop(lists if lists in nested else nested[0]))),
-            about=about,
-        )
+        rows = about.pop(lists if lists in nested else nested[0])
+        return _objects(path, _entries(rows))._replace(about=about)
     if essential := [about[name] for name in main if name in about]:
         if not isinstance(essential[0], list | dict):  # JSON Lines with one line
-            return Table(_objects(path, documents))
-        return Table(_objects(path, _entries(_by_column(path, content))))
+            return _objects(path, documents)
+        return _objects(path, _entries(_by_column(path, content)))
     if all(isinstance(value, dict) for value in content.values()):  # GQA keys its rows by id
-        rows = _objects(path, ((f"entry {key}", value) for key, value in content.items()))
-        for key, row in zip(content, rows, strict=True):
+        table = _objects(path, ((f"entry {key}", value) for key, value in content.items()))
+        for key, row in zip(content, table.rows, strict=True):
             row.values.setdefault("questionid", key)
-        return Table(rows)
+        return table._replace(names={"questionid": "the entries' keys"} | table.names)
     if lists == "results":  # answers by id
-        pairs = ({"questionid": key, "answer": answer} for key, answer in content.items())
-        return Table(_objects(path, _entries(pairs)))
+        pairs = ({"question_id": key, "answer": answer} for key, answer in content.items())
+        return _objects(path, _entries(pairs))
     raise VqarError(f"{path} has no list under `{lists}`. Its keys are {some(content, 8)}.")
 
 
@@ -219,7 +224,13 @@ def _sheet(path: Path, main: Collection[str], known: Collection[str]) -> Cells:
         book = load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
     except (BadZipFile, KeyError, ValueError) as error:
         raise VqarError(f"{path} is not an Excel workbook: {first_line(error)}.") from error
-    sheets = {sheet.title: list(enumerate(sheet.values, 1)) for sheet in book.worksheets}
+    sheets = {
+        sheet.title: [
+            (line, [shown(cell.value, cell.number_format) for cell in row])
+            for line, row in enumerate(sheet.rows, 1)
+        ]
+        for sheet in book.worksheets
+    }
     fitting = [title for title, cells in sheets.items() if _header(cells, main, known)[0]]
     if len(fitting) > 1:
         raise VqarError(f"{path} has several such sheets ({some(fitting)}). Save one on its own.")
@@ -234,14 +245,15 @@ def _from_cells(
 
     cells = [(line, row) for line, row in cells if any(map(filled, row))]
     if not cells:
-        return Table([])
+        return Table([], {})
     # Without a likely header the first row serves, and the caller says which column it lacks.
     _, position = _header(cells, main, known)
     header_line, header = cells[position]
     if position:
         log(f"{path}: the header is on line {header_line}; what is above it is passed over.")
     names = [column_key(str(cell)) if filled(cell) else "" for cell in header]
-    if repeated := [name for name, n in Counter(names).items() if n > 1 and name in known]:
+    written = {name: str(cell).strip() for name, cell in zip(names, header, strict=True) if name}
+    if repeated := [written[name] for name, n in Counter(names).items() if n > 1 and name in known]:
         raise VqarError(f"{path}, line {header_line}: two columns are named {repeated[0]}.")
 
     rows = []
@@ -255,5 +267,5 @@ def _from_cells(
                 f"Put quotes around a cell that holds {delimiter!r}."
             )
         values = {name: cell for name, cell in zip(names, row, strict=False) if name}
-        rows.append(Row(f"line {line}", dict.fromkeys(filter(None, names)) | values))
-    return Table(rows, typed=False)
+        rows.append(Row(f"line {line}", dict.fromkeys(written) | values))
+    return Table(rows, written, typed=False)

@@ -13,9 +13,8 @@ from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.questions import read_originals
 from vqar_pipeline.artifacts.stamp import Stamp, require_force
 from vqar_pipeline.artifacts.translations import (
-    SCHEMA,
     candidates,
-    read_translations,
+    read_shards,
     shards_fingerprint,
     translation_folder,
     write_shard,
@@ -27,7 +26,9 @@ from vqar_pipeline.language.pivot_check import Load, PivotCheck
 from vqar_pipeline.language.pivots import SETS, Pivot, built_in, resolve_pivots
 from vqar_pipeline.language.round_trip import RoundTrip
 from vqar_pipeline.language.sieve import Sieve, SieveConfig
+from vqar_pipeline.pretrained import revision
 from vqar_pipeline.progress import log
+from vqar_pipeline.shards import Draft, ShardFolder
 from vqar_pipeline.workers import Advance, Executor, Workers, hire
 from vqar_pipeline.workspace import Workspace
 
@@ -57,37 +58,39 @@ def back_translate(
     sources = {f"pivot {pivot.name}": pivot.identity() for pivot in pivots}
     stamp = Stamp(settings=config.plain(), inputs=inputs, sources=sources, summary={"models": []})
     folder = translation_folder(workspace, split)
-    old = folder.manifest()
-    start_over = old is not None and _must_start_over(workspace, split, old, stamp, force)
-    if old and not start_over:
-        stamp = stamp.with_(sources=old.sources | sources, summary=old.summary)
-        same = stamp == old.with_(fingerprint="")
-        if (
-            same
-            and not old.summary.get("to_retry")
-            and old.fingerprint == shards_fingerprint(folder)
-        ):
+    if old := folder.manifest():
+        commits = {name: revision(name, commit, force) for name, commit in old.revisions.items()}
+        stamp = stamp.with_(revisions={name: commit for name, commit in commits.items() if commit})
+        if changes := _changes(folder, old, stamp):
+            require_force(folder.path, changes, force)
+            folder = Draft(folder, partial(_is_alike, stamp))
+    if old := folder.manifest():
+        stamp = stamp.with_(
+            sources=old.sources | sources, revisions=old.revisions | stamp.revisions
+        )
+        stamp = stamp.with_(summary=old.summary)
+        current = stamp.with_(fingerprint=shards_fingerprint(folder)) == old
+        if current and not old.summary.get("to_retry") and not isinstance(folder, Draft):
             log(f"{folder.path} is up to date.")
             return old
+    wordings = read_originals(workspace, split)["question"].unique().to_pylist()
+    foreign = _foreign(wordings, split) if built_in(config.pivots) else set()
     with folder.claimed(), hire(executor, partial(_loader, config.precision)) as workers:
-        return _translate(workspace, split, config, pivots, stamp, start_over, workers)
+        return _translate(folder, wordings, foreign, config, pivots, stamp, workers)
 
 
 def _translate(
-    workspace: Workspace,
-    split: str,
+    folder: ShardFolder,
+    wordings: list[str],
+    foreign: set[str],
     config: TranslateConfig,
     pivots: list[Pivot],
     stamp: Stamp,
-    start_over: bool,
     workers: Workers,
 ) -> Stamp:
-    folder = translation_folder(workspace, split)
-    wordings = read_originals(workspace, split)["question"].unique().to_pylist()
-    foreign = _foreign(wordings, split) if built_in(config.pivots) else set()
     wordings = [text for text in wordings if text not in foreign]
     samples = wordings[:: -(-len(wordings) // SAMPLES)]
-    done = SCHEMA.empty_table() if start_over else read_translations(workspace, split)
+    done = read_shards(folder)
     # Wordings that every pivot has had need no more sifting, however many are added.
     tries = done.filter(pc.field("pivot").isin([pivot.name for pivot in pivots]))
     tries = tries.group_by("question").aggregate([("pivot", "count_distinct")])
@@ -102,12 +105,13 @@ def _translate(
     for pivot in pivots:
         tried = set(_of_pivot(done, pivot)["question"].to_pylist())
         pending = [text for text in wordings if text not in tried and not sieve.has_enough(text)]
-        if pending and check.passes(pivot):
-            folder.begin(stamp, start_over)
-            title = f"Translating {split} via {pivot.name}"
-            work = partial(_translate_shard, pivot, config.beams, stamp)
+        if pending and check.passes(held := pivot.at(commits := _commits(pivot, stamp))):
+            stamp = stamp.with_(revisions=stamp.revisions | commits)
+            folder.write_manifest(stamp)
+            title = f"Translating via {pivot.name}"
+            work = partial(_translate_shard, held, config.beams, stamp)
             folder.run(pending, work, workers, shard_size=SHARD_SIZE, title=title, unit="wordings")
-            start_over, done = False, read_translations(workspace, split)
+            done = read_shards(folder)
         if not config.all_pivots and pivot is not pivots[-1]:
             unsettled = ~pc.field("question").isin(settled.combine_chunks())
             sieve.add(candidates(_of_pivot(done, pivot).filter(unsettled)))
@@ -143,18 +147,30 @@ def _foreign(wordings: list[str], split: str) -> set[str]:
     return set(foreign)
 
 
-def _must_start_over(workspace: Workspace, split: str, old: Stamp, new: Stamp, force: bool) -> bool:
+def _commits(pivot: Pivot, stamp: Stamp) -> dict[str, str]:
+    models = (pivot.forward.model, pivot.back.model)
+    return {m: commit for m in models if (commit := stamp.revisions.get(m) or revision(m))}
+
+
+def _changes(folder: ShardFolder, old: Stamp, new: Stamp) -> list[str]:
     """More pivots or questions top up what is there. Another way of translating replaces it."""
     before, now = ({key: s.settings[key] for key in ("beams", "precision")} for s in (old, new))
     changes = differences(before, now)
+    changes += [
+        f"{m} has changed" for m, c in new.revisions.items() if old.revisions.get(m, c) != c
+    ]
     if other := [key for key, now in new.sources.items() if old.sources.get(key, now) != now]:
         # A pivot that translated nothing leaves nothing to replace.
-        held = read_translations(workspace, split)["pivot"].unique().to_pylist()
+        held = read_shards(folder)["pivot"].unique().to_pylist()
         changes += [
             f"pivot {name} had other models or prompts" for name in held if f"pivot {name}" in other
         ]
-    require_force(workspace.translations(split), changes, force)
-    return bool(changes)
+    return changes
+
+
+def _is_alike(wanted: Stamp, draft: Stamp) -> bool:
+    same_models = wanted.revisions.items() <= draft.revisions.items()
+    return (draft.settings, draft.sources) == (wanted.settings, wanted.sources) and same_models
 
 
 def _of_pivot(table: pa.Table, pivot: Pivot) -> pa.Table:

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from vqar_pipeline.artifacts.freshness import Freshness
-from vqar_pipeline.artifacts.questions import read_originals
+from vqar_pipeline.artifacts.questions import lasting_keys, read_originals
 from vqar_pipeline.artifacts.rephrasings import write_rephrasings
-from vqar_pipeline.artifacts.stamp import Stamp, current_stamp
+from vqar_pipeline.artifacts.stamp import Stamp, current_stamp, with_revision
 from vqar_pipeline.artifacts.translations import SCHEMA, candidates, read_translations
 from vqar_pipeline.config import UserPath
 from vqar_pipeline.errors import VqarError
@@ -20,6 +20,7 @@ from vqar_pipeline.language.english import not_english
 from vqar_pipeline.language.pivots import BY_NAME, built_in
 from vqar_pipeline.language.sieve import Sieve, SieveConfig, Verdict
 from vqar_pipeline.language.words import wording_key
+from vqar_pipeline.pretrained import at_revision
 from vqar_pipeline.progress import progress
 from vqar_pipeline.readers.records import Records
 from vqar_pipeline.workspace import Workspace
@@ -41,6 +42,7 @@ def build_rephrase(
     inputs = Freshness(workspace).require(f"{kind}/{split}" for kind in kinds)
     sources = {"candidates": file_digest(config.candidates)} if config.candidates else {}
     stamp = Stamp(settings=config.plain(), inputs=inputs, sources=config.identity() | sources)
+    stamp = with_revision(stamp, workspace.rephrase(split), config.encoder, force)
     if current := current_stamp(workspace.rephrase(split), stamp, force):
         return current
     with sole_writer(workspace.rephrase(split)), sole_writer(workspace.rejects(split)):
@@ -49,7 +51,9 @@ def build_rephrase(
 
 def _build(workspace: Workspace, split: str, config: RephraseConfig, stamp: Stamp) -> Stamp:
     questions = read_originals(workspace, split).select(["question_id", "image_id", "question"])
-    wordings, sieve = questions["question"].unique(), Sieve(config)
+    encoder = at_revision(config.encoder, stamp.revisions.get(config.encoder))
+    wordings = questions["question"].unique()
+    sieve = Sieve(config.model_copy(update={"encoder": encoder}))
     if config.candidates:
         round_trips, rejects = _read_candidates(config.candidates, wordings.to_pylist())
     else:
@@ -61,10 +65,11 @@ def _build(workspace: Workspace, split: str, config: RephraseConfig, stamp: Stam
             advance(len(chunk))
 
     kept = []
-    for question in questions.to_pylist():
+    seeds = lasting_keys(workspace, split, questions).to_pylist()
+    for question, seed in zip(questions.to_pylist(), seeds, strict=True):
         passed = sorted(sieve.kept.get(question["question"], []))
         # Seeded by the question, so its draw does not depend on what else is in the split.
-        draw = random.Random(f"{config.seed} {question['question_id']}")
+        draw = random.Random(f"{config.seed} {seed}")
         kept += [
             question | {"rephrasing": each.candidate, **each._asdict()}
             for each in draw.sample(passed, min(config.per_question or len(passed), len(passed)))

@@ -11,14 +11,14 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from vqar_pipeline.artifacts.freshness import Freshness
-from vqar_pipeline.artifacts.questions import read_questions
+from vqar_pipeline.artifacts.questions import lasting_keys, natural_order, read_questions
 from vqar_pipeline.artifacts.similar import write_similar
-from vqar_pipeline.artifacts.stamp import Stamp, current_stamp
+from vqar_pipeline.artifacts.stamp import Stamp, current_stamp, with_revision
 from vqar_pipeline.config import Config, NameOrFolder
 from vqar_pipeline.language.encoder import DEFAULT_ENCODER, SentenceEncoder
 from vqar_pipeline.language.words import wording_key
 from vqar_pipeline.neighbours import find_neighbours
-from vqar_pipeline.pretrained import identity
+from vqar_pipeline.pretrained import at_revision, identity
 from vqar_pipeline.progress import progress
 from vqar_pipeline.workspace import Workspace
 from vqar_pipeline.writing import sole_writer
@@ -41,6 +41,7 @@ def build_similar(
     inputs = Freshness(workspace).require([f"questions/{split}"])
     sources = {"encoder": identity(config.encoder)}
     stamp = Stamp(settings=config.plain(), inputs=inputs, sources=sources)
+    stamp = with_revision(stamp, workspace.similar(split), config.encoder, force)
     if current := current_stamp(workspace.similar(split), stamp, force):
         return current
     with sole_writer(workspace.similar(split)):
@@ -48,8 +49,11 @@ def build_similar(
 
 
 def _build(workspace: Workspace, split: str, config: SimilarConfig, stamp: Stamp) -> Stamp:
+    from vqar_pipeline.device import precision_of
+
     places = ["image_id", "rephrasing_of", "question_id"]
     questions = read_questions(workspace, split, ["question", *places])
+    questions = questions.take(natural_order(lasting_keys(workspace, split, questions)))
     texts = questions["question"].to_pylist()
     # With no images, only a question's own rephrasings are known to share one.
     images = pc.coalesce(*(questions[name] for name in places)).to_pylist()
@@ -58,7 +62,8 @@ def _build(workspace: Workspace, split: str, config: SimilarConfig, stamp: Stamp
         by_wording.setdefault(wording_key(text), []).append(row)
     copies = list(by_wording.values())
     with progress(f"Encoding {split}", len(copies), "wordings") as advance:
-        encoder = SentenceEncoder(config.encoder, "float32" if config.exact else "auto")
+        name = at_revision(config.encoder, stamp.revisions.get(config.encoder))
+        encoder = SentenceEncoder(name, "float32" if config.exact else "auto")
         vectors = encoder.encode([texts[c[0]] for c in copies], advance)
 
     pairs, similarities = mine(vectors, copies, images, config)
@@ -66,6 +71,7 @@ def _build(workspace: Workspace, split: str, config: SimilarConfig, stamp: Stamp
         "questions": len(texts),
         "wordings": len(copies),
         "pairs": len(pairs),
+        "precision": precision_of(encoder.model.dtype),
         "share_with_similar": len(np.unique(pairs[:, 0])) / len(texts),
     }
     stamp = stamp.with_(summary=summary)

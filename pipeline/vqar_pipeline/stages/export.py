@@ -118,6 +118,7 @@ def _question(row: dict[str, Any]) -> dict[str, Any]:
 def _annotation(row: dict[str, Any]) -> dict[str, Any]:
     top, answers = top_answer(row["answers"]), row["answers"]
     return {
+        **({"soft_labels": dict(row["soft_labels"])} if row.get("soft_labels") else {}),
         **{key: row[key] for key in ("question_id", "image_id")},
         **{key: row[key] or "" for key in ("question_type", "answer_type")},
         "multiple_choice_answer": next((a for a in answers if a and normalise(a) == top), ""),

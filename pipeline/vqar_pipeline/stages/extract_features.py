@@ -1,22 +1,23 @@
 """`vqar extract-features`: regions for every image of every split."""
 
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from vqar_pipeline.artifacts.features import (
-    FeatureStore,
-    essentials,
-    feature_folder,
-)
-from vqar_pipeline.artifacts.questions import image_files, splits_with_images
+from vqar_pipeline.artifacts.features import FeatureStore, essentials, feature_folder
+from vqar_pipeline.artifacts.images import SplitImages
+from vqar_pipeline.artifacts.questions import splits_with_images
+from vqar_pipeline.artifacts.sources import Source, changed
 from vqar_pipeline.artifacts.stamp import Stamp, require_force
 from vqar_pipeline.config import differences
 from vqar_pipeline.detectors import DetectorConfig, load_detector
 from vqar_pipeline.errors import VqarError, some
 from vqar_pipeline.extraction import Job, extract
 from vqar_pipeline.files import file_digest
+from vqar_pipeline.pretrained import revision
 from vqar_pipeline.progress import log
+from vqar_pipeline.shards import Draft
 from vqar_pipeline.workers import Executor
 from vqar_pipeline.workspace import Workspace
 
@@ -24,19 +25,21 @@ from vqar_pipeline.workspace import Workspace
 def extract_features(
     workspace: Workspace, config: DetectorConfig, force: bool = False, executor: Executor = "local"
 ) -> dict[str, Any]:
-    files = _all_image_files(workspace)
+    splits = [SplitImages(workspace, split) for split in splits_with_images(workspace)]
     folder = feature_folder(workspace.features)
-    # Other boxes call for new features, but a run trained on the old ones can still read them.
-    boxes = {"boxes": file_digest(config.boxes)} if config.boxes else {}
-    stamp = Stamp(settings=config.plain(), sources=config.identity(), inputs=boxes)
     old = folder.manifest()
-    changes = differences(essentials(old), essentials(stamp)) if old else []
-    require_force(folder.path, changes, force)
+    stamp = _wanted(config, old, force)
+    if changes := _changes(old, stamp) if old else []:
+        require_force(folder.path, changes, force)
+        stamp = _wanted(config, None, force)
+        folder = Draft(folder, lambda earlier: not _changes(earlier, stamp))
+    if earlier := folder.manifest():
+        stamp = _extending(earlier, stamp)
 
-    jobs = list(files)
-    if old and not changes:
-        jobs = _remaining(FeatureStore(folder.path), files, force)
-    if not jobs:
+    store = FeatureStore(folder.path) if earlier else None
+    files = _files_by_key(splits, store)
+    keys = _remaining(store, files, force) if store else list(files)
+    if not (keys or changes):
         log(f"{folder.path} is up to date.")
     elif not any(files.values()):
         raise VqarError(
@@ -44,37 +47,92 @@ def extract_features(
             "Run `vqar import-questions` again with --images."
         )
     else:
-        work = [Job(image_id, image_id, files[image_id]) for image_id in jobs]
-        extract(folder, stamp, partial(load_detector, config, files), work, bool(changes), executor)
+        load = partial(load_detector, config.at(stamp.sources.get("revision")), files)
+        extract(folder, stamp, load, [Job(key, key, files[key]) for key in keys], executor)
 
-    unreadable = FeatureStore(folder.path).unreadable(files)
+    unreadable = FeatureStore(workspace.features).unreadable(files)
     for image_id, error in unreadable.items():
         log(f"Image {image_id} is left out: {error}")
-    return {"images": len(files), "extracted": len(jobs), "unreadable": unreadable}
+    extracted = len(set(keys) - unreadable.keys())
+    return {"images": len(files), "extracted": extracted, "unreadable": unreadable}
 
 
-def _all_image_files(workspace: Workspace) -> dict[str, Path | None]:
+def _wanted(config: DetectorConfig, old: Stamp | None, force: bool) -> Stamp:
+    sources = config.identity()
+    same = old is not None and old.sources.get("detector") == sources["detector"]
+    recorded = old.sources.get("revision") if old and same else None
+    if config.is_on_the_hub() and (commit := revision(config.detector, recorded, force)):
+        sources["revision"] = commit
+    # These call for new features, but a run trained on the old ones can still read them.
+    inputs = {"boxes": file_digest(config.boxes)} if config.boxes else {}
+    inputs |= {} if config.precision == "auto" else {"precision": config.precision}
+    return Stamp(settings=config.plain(), sources=sources, inputs=inputs)
+
+
+def _changes(old: Stamp, new: Stamp) -> list[str]:
+    changes = differences(essentials(old), essentials(_extending(old, new)))
+    if old.sources.get("revision", new.sources.get("revision")) != new.sources.get("revision"):
+        changes.append(f"revision was {old.sources['revision']}, now {new.sources.get('revision')}")
+    used = old.summary.get("precision", old.settings.get("precision", "float32"))
+    if new.settings["precision"] not in ("auto", used):
+        changes.append(f"precision was {used}, now {new.settings['precision']}")
+    return changes
+
+
+def _extending(old: Stamp, new: Stamp) -> Stamp:
+    """More shards of the same store, which keep its fingerprints as they are."""
+
+    def with_olds(key: str, ours: dict[str, str], theirs: dict[str, str]) -> dict[str, str]:
+        return {k: v for k, v in ours.items() if k != key} | {
+            k: theirs[k] for k in theirs if k == key
+        }
+
+    sources = with_olds("revision", new.sources, old.sources)
+    return new.with_(sources=sources, inputs=with_olds("precision", new.inputs, old.inputs))
+
+
+def _files_by_key(splits: list[SplitImages], store: FeatureStore | None) -> dict[str, Path | None]:
+    """An image's key is its id, unless another picture has that. Then it is its long key."""
     files: dict[str, Path | None] = {}
-    for split in splits_with_images(workspace):
-        for image_id, path in image_files(workspace, split).items():
-            other = files.get(image_id)
-            if path and other and path != other and file_digest(path) != file_digest(other):
-                raise VqarError(
-                    f"Image id {image_id} stands for two pictures, {other} and {path}. "
-                    "Give each picture its own id across the splits."
-                )
-            files[image_id] = other or path
+    claims = defaultdict[str, dict[str, Path | None]](dict)
+    for images in splits:
+        for image_id, path in images.files.items():
+            if store and images.long_key(image_id) in store:
+                files[images.long_key(image_id)] = path
+            else:
+                claims[image_id][images.long_key(image_id)] = path
+    for image_id, paths in claims.items():
+        held = store.sources[store.row(image_id)] if store and image_id in store else None
+        owner = _owner([path for path in paths.values() if path], held)
+        for long_key, path in paths.items():
+            same = path == owner or (
+                path and owner and Source.of(path).digest == Source.of(owner).digest
+            )
+            if same:
+                files[image_id] = owner
+            else:
+                files[long_key] = path
     return files
 
 
+def _owner(paths: list[Path], held: Source | None) -> Path | None:
+    """Which of the files that go by one id keeps it."""
+    if held and not paths and held.is_there():  # it is that of a file which no split names
+        return Path(held.path)
+    if held and len(paths) > 1:
+        if Path(held.path) in paths:
+            return Path(held.path)
+        return max(paths, key=lambda path: Source.of(path).digest == held.digest)
+    return next(iter(paths), None)
+
+
 def _remaining(store: FeatureStore, files: dict[str, Path | None], force: bool) -> list[str]:
-    outdated = set(store.outdated(files))
+    held = {key: path for key, path in files.items() if path and key in store}
+    sources = {key: store.sources[store.row(key)] for key in held}
+    outdated = set(changed({key: (sources[key], path) for key, path in held.items()}))
     # An edited file is extracted again. Another file under the id may be another workspace's.
-    usurped = [
-        image_id
-        for image_id in sorted(outdated)
-        if store.sources[store.row(image_id)].path not in ("", str(files[image_id]))
-    ]
-    if usurped:
+    if usurped := [
+        key for key in sorted(outdated) if sources[key].path not in ("", str(held[key]))
+    ]:
         require_force(store.path, [f"images {some(usurped)} came from other files"], force)
-    return [image_id for image_id in files if image_id in outdated or image_id not in store]
+    return [key for key in files if key in outdated or key not in store]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from vqar_pipeline.errors import VqarError, some
 from vqar_pipeline.files import fingerprint, read_names
 from vqar_pipeline.progress import log, progress
 from vqar_pipeline.readers import dumps
+from vqar_pipeline.shards import Draft
 from vqar_pipeline.workers import Advance
 from vqar_pipeline.workspace import Workspace
 
@@ -69,19 +71,21 @@ def import_features(
     changes = differences(old.sources, stamp.sources) if old else []
     require_force(folder.path, changes, force)
     jobs = list(images.values())
-    if old and not changes:
+    if changes:
+        folder = Draft(folder, lambda earlier: earlier.sources == stamp.sources)
+    if folder.manifest():
         jobs = _remaining(FeatureStore(folder.path), jobs, force)
-    if jobs:
+    if jobs or changes:
         with folder.claimed():
-            folder.begin(stamp, start_over=bool(changes))
+            folder.write_manifest(stamp)
             work = partial(_import_shard, stamp)
             folder.run(jobs, work, shard_size=SHARD_SIZE, title="Importing", unit="images")
-    unreadable = FeatureStore(folder.path).unreadable(images)
+    unreadable = FeatureStore(workspace.features).unreadable(images)
     for image_id, error in unreadable.items():
         log(f"Image {image_id} is left out: {error}")
     return {
         "images": len(images),
-        "imported": len(jobs),
+        "imported": sum(not job.error for job in jobs),
         "repeats": repeats,
         "unreadable": unreadable,
     }
@@ -97,7 +101,8 @@ def _scan(path: Path) -> list[Found]:
             advance((read + count) // MEGABYTE - read // MEGABYTE)
             read += count
 
-        for entry, parsed in (each for file in files for each in dumps.scan(file, advance_bytes)):
+        scans = (dumps.scan(file, path, advance_bytes) for file in files)
+        for entry, parsed in chain.from_iterable(scans):
             if isinstance(parsed, str):
                 rows.append(Found(entry, parsed))
             else:

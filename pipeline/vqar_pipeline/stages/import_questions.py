@@ -1,20 +1,23 @@
 """`vqar import-questions`: any file of questions, to a split."""
 
 from collections.abc import Callable
+from itertools import starmap
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import pyarrow as pa
 
 from vqar_pipeline.answers import top_answer
-from vqar_pipeline.artifacts.questions import SCHEMA, write_questions
-from vqar_pipeline.artifacts.stamp import Stamp, current_stamp, read_stamp
+from vqar_pipeline.artifacts.questions import SCHEMA, SOFT_LABELS, write_questions
+from vqar_pipeline.artifacts.stamp import Stamp, current_stamp, read_stamp, read_table
 from vqar_pipeline.config import Config, UserPath
 from vqar_pipeline.errors import VqarError, some
 from vqar_pipeline.files import file_digest
-from vqar_pipeline.images import locate_images
+from vqar_pipeline.image_names import ImageName
 from vqar_pipeline.progress import log
+from vqar_pipeline.readers.image_column import image_spellings
 from vqar_pipeline.readers.records import Record, Records, collector_paused
+from vqar_pipeline.readers.references import AnswerReader, unpacked
 from vqar_pipeline.readers.tables import column_key
 from vqar_pipeline.workspace import Workspace
 from vqar_pipeline.writing import sole_writer
@@ -24,6 +27,7 @@ Role = Literal[
     "id",
     "image",
     "answer",
+    "soft_labels",
     "group",
     "rephrasing_of",
     "answer_type",
@@ -34,6 +38,8 @@ Role = Literal[
 ROLES = get_args(Role)
 LABELS = ("answer_type", "question_type", "explanation")
 HINT = "Name it with --column {role}=NAME."
+# Raise it when a file would be read otherwise, so that importing it again does so.
+READER = "2"
 
 
 class ImportConfig(Config):
@@ -55,7 +61,7 @@ def import_questions(
 ) -> Stamp:
     path = workspace.questions(split)
     sources = {role: file_digest(file) for role, file in config.files().items()}
-    stamp = Stamp(settings=config.plain(), sources=sources)
+    stamp = Stamp(settings=config.plain(), sources=sources | {"reader": READER})
     harmless = path.exists() and _only_adds(read_stamp(path), stamp)
     if current := current_stamp(path, stamp, force or harmless):
         return current
@@ -73,31 +79,54 @@ def _import(workspace: Workspace, split: str, config: ImportConfig, stamp: Stamp
         notes = Records(config.annotations, ["id", *others], "annotations", chosen, HINT)
     file.require(*(role for role in chosen if not (notes and role in notes.columns)))
     file.require(*["image"] * bool(config.images), *["group"] * bool(config.group_where))
-    used = ", ".join(f"{role}={name}" for role, name in file.columns.items())
-    log(f"Columns: {used}." + (f" Not used: {some(file.unused(), 15)}." if file.unused() else ""))
-
     wanted = file.by_id(filter(_condition(file, config.where), file.records))
     if not wanted:
         raise VqarError(f"No row of {file.path} meets every --where.")
+    image_ids = image_spellings(file, list(wanted.values()), config.images)
+    used = ", ".join(f"{role}={file.name_of(role)}" for role in file.columns)
+    log(f"Columns: {used}." + (f" Not used: {some(file.unused(), 15)}." if file.unused() else ""))
     if config.where:
         log(f"--where keeps {len(wanted):,} of {len(file.records):,} rows.")
-    rows = _rows(file, wanted, notes, _condition(file, config.group_where))
-    if config.images:
-        _check_images(config.images, {row["image_id"] for row in rows})
+    rows = _rows(file, wanted, notes, _condition(file, config.group_where), image_ids)
+    soft = any(row["soft_labels"] for row in rows)
+    table = pa.Table.from_pylist(rows, SCHEMA.append(SOFT_LABELS) if soft else SCHEMA)
 
+    path, numbered = workspace.questions(split), "id" not in file.columns
     kinds = {"question_id": "id", "image_id": "image"}
-    integer_ids = [column for column, role in kinds.items() if file.all_integers(role)]
-    stamp = stamp.with_(summary={"licence": file.table.about.get("license")})
-    table = pa.Table.from_pylist(rows, SCHEMA)
-    return write_questions(workspace, split, table, stamp, config.images, integer_ids)
+    origin = {
+        "image_folder": config.images and str(config.images),
+        "integer_ids": [column for column, role in kinds.items() if file.all_integers(role)],
+        "licence": file.table.about.get("license"),
+        "numbered": numbered,
+        "renumbered": numbered and path.exists() and _renumbers(path, rows),
+    }
+    return write_questions(path, table, stamp.with_(summary=origin))
+
+
+def _renumbers(earlier: Path, rows: list[dict[str, Any]]) -> bool:
+    """Whether a number now stands for another question. Correcting a wording does not count."""
+    columns = ["question_id", "image_id", "question", "answers"]
+    before = {row["question_id"]: row for row in read_table(earlier, columns).to_pylist()}
+    wordings = {row["question"] for row in before.values()}
+
+    def is_another(row: dict[str, Any], old: dict[str, Any]) -> bool:
+        if old["image_id"] and row["image_id"] != old["image_id"]:
+            return True
+        corrected = row["question"] not in wordings and row["answers"] == old["answers"]
+        return row["question"] != old["question"] and not corrected
+
+    pairs = ((row, before[row["question_id"]]) for row in rows if row["question_id"] in before)
+    return read_stamp(earlier).summary.get("renumbered") or any(starmap(is_another, pairs))
 
 
 def _only_adds(old: Stamp, new: Stamp) -> bool:
     """The same files, from another place or with answers or images added, lose nothing."""
     same_rows = all(old.settings.get(key) == new.settings[key] for key in ("where", "group_where"))
     return (
-        bool(old.sources)
-        and old.sources.items() <= new.sources.items()
+        "questions" in old.sources
+        and all(
+            old.sources.get(r) in (None, new.sources.get(r)) for r in ("questions", "annotations")
+        )
         and same_rows
         and old.settings["columns"].items() <= new.settings["columns"].items()
         and bool(new.settings["images"] or not old.settings["images"])
@@ -114,7 +143,8 @@ def _condition(file: Records, wanted: dict[str, list[str | int]]) -> Callable[[R
     allowed = {}
     for name, values in wanted.items():
         if (column := column_key(name)) not in file.names:
-            raise VqarError(f"{file.path} has no column {name}. It has {some(file.names, 15)}.")
+            known = some(file.names.values(), 15)
+            raise VqarError(f"{file.path} has no column {name}. It has {known}.")
         present = {cell(record, column) for record in file.records}
         allowed[column] = {str(value).strip().casefold() for value in values}
         if absent := allowed[column] - present:
@@ -130,9 +160,19 @@ def _rows(
     records: dict[str, Record],
     notes: Records | None,
     joins: Callable[[Record], bool],
+    image_ids: dict[str, str],
 ) -> list[dict[str, Any]]:
     annotations = notes.by_id() if notes else {}
-    rows = {key: _row(key, record, annotations.get(key)) for key, record in records.items()}
+    read_answers = AnswerReader(notes or file)
+    rows: dict[str, dict[str, Any]] = {}
+    for key, record in records.items():
+        labels = annotations.get(key) if notes else record
+        people, soft_labels = read_answers(labels) if labels else ([], None)
+        rows[key] = _row(key, record, labels or record) | {
+            "image_id": image_ids.get(record.key("image") or ""),
+            "answers": people,
+            "soft_labels": soft_labels,
+        }
     originals: dict[str, str] = {}
     for key, record in records.items():
         row = rows[key]
@@ -148,7 +188,8 @@ def _rows(
         for key, row in rows.items():
             records[key].required("image", row["image_id"])
     bare = [key for key, row in rows.items() if not row["answers"]]
-    if notes and bare:
+    absent = [key for key in bare if key not in annotations and not rows[key]["rephrasing_of"]]
+    if notes and (absent or len(bare) == len(rows)):
         raise VqarError(
             f"{notes.path} has no answers for questions {some(bare)}. "
             "Give the annotations that belong to this question file."
@@ -160,15 +201,13 @@ def _rows(
     return list(rows.values())
 
 
-def _row(key: str, question: Record, annotation: Record | None) -> dict[str, Any]:
-    image_id, labels = question.key("image"), annotation or question
-    if annotation and image_id and annotation.key("image") not in (None, image_id):
-        raise annotation.error(f"question {key} is on image {image_id} in {question.file.path}")
+def _row(key: str, question: Record, labels: Record) -> dict[str, Any]:
+    ours, theirs = question.key("image"), labels.key("image")
+    if ours and theirs and ours != theirs and ImageName.of(ours).contradicts(ImageName.of(theirs)):
+        raise labels.error(f"question {key} is on image {ours} in {question.file.path}")
     return {
         "question_id": key,
-        "image_id": image_id,
         "question": question.required("question", question.wording("question")),
-        "answers": labels.answers(),
         "rephrasing_of": question.key("rephrasing_of"),
         "evidence_boxes": _evidence(labels) or _evidence(question),
         **{role: labels.label(role) or question.label(role) for role in LABELS},
@@ -176,7 +215,7 @@ def _row(key: str, question: Record, annotation: Record | None) -> dict[str, Any
 
 
 def _evidence(record: Record) -> list[list[float]] | None:
-    boxes = record.nested("evidence_boxes")
+    boxes = unpacked(record, record.value("evidence_boxes"))
     try:
         valid = all(0 <= x1 < x2 and 0 <= y1 < y2 for x1, y1, x2, y2 in boxes or [])
     except (TypeError, ValueError):
@@ -194,21 +233,9 @@ def _inherit(row: dict[str, Any], original: dict[str, Any] | None, record: Recor
         raise record.error(f"{subject} is itself a rephrasing. Name the original")
     if original["image_id"] != row["image_id"]:
         raise record.error(f"{subject} is on another image. --group-where can keep it apart")
+    if not row["answers"]:
+        row["soft_labels"] = original["soft_labels"]
     for key in ("answers", "evidence_boxes", *LABELS):
         row[key] = row[key] or original[key]
     if original["answers"] and top_answer(row["answers"]) != top_answer(original["answers"]):
         log(f"{record.row.place}: {subject} has another answer. Each is scored by its own.")
-
-
-def _check_images(folder: Path, image_ids: set[str | None]) -> None:
-    if not folder.is_dir():
-        raise VqarError(f"{folder} is not a folder. Give --images the folder of image files.")
-    named = {image_id for image_id in image_ids if image_id}
-    missing = sorted(named - locate_images(folder, named).keys())
-    if len(missing) == len(named):
-        raise VqarError(
-            f"{folder} has no file for any image ({some(missing)}). Files are named by their id, "
-            "as in 42.jpg or COCO_train2014_000000000042.jpg."
-        )
-    if missing:
-        log(f"{folder} has no file for {len(missing):,} of the images: {some(missing)}.")

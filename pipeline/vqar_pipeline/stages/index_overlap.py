@@ -3,12 +3,12 @@
 from pydantic import Field
 
 from vqar_pipeline.artifacts.freshness import Freshness
-from vqar_pipeline.artifacts.overlap import DEFAULT_MAX_OVERLAP, write_overlap
+from vqar_pipeline.artifacts.overlap import DEFAULT_MAX_OVERLAP, DEFAULT_SCORE_FLOOR, write_overlap
 from vqar_pipeline.artifacts.questions import read_questions
 from vqar_pipeline.artifacts.stamp import Stamp, current_stamp
 from vqar_pipeline.config import Config
 from vqar_pipeline.progress import progress
-from vqar_pipeline.relevance import DEFAULT_SCORE_FLOOR, build_index
+from vqar_pipeline.relevance import build_index
 from vqar_pipeline.workspace import Workspace
 from vqar_pipeline.writing import sole_writer
 
@@ -31,7 +31,7 @@ def index_overlap(
 
 
 def _index(freshness: Freshness, split: str, config: OverlapConfig, stamp: Stamp) -> Stamp:
-    workspace, store = freshness.workspace, freshness.store
+    workspace, store = freshness.workspace, freshness.store_of(split)
     questions = read_questions(workspace, split)
     with progress(f"Indexing {split}", len(questions), "questions") as advance:
         index = build_index(store, questions, config.score_floor, advance)

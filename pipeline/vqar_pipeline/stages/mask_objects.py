@@ -9,24 +9,30 @@ from PIL import Image, ImageStat
 from vqar_pipeline.artifacts.features import FeatureStore, feature_folder
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.masked import write_masked
-from vqar_pipeline.artifacts.questions import image_files, read_originals
+from vqar_pipeline.artifacts.overlap import DEFAULT_SCORE_FLOOR, score_floor
+from vqar_pipeline.artifacts.questions import lasting_keys, read_originals
 from vqar_pipeline.artifacts.stamp import Stamp, current_stamp
 from vqar_pipeline.detectors import load_detector, stored_detector
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.extraction import Job, extract
 from vqar_pipeline.relevance import build_index
+from vqar_pipeline.shards import Draft
 from vqar_pipeline.workspace import Workspace
 
 
 def mask_objects(workspace: Workspace, split: str, force: bool = False) -> Stamp:
-    freshness = Freshness(workspace)
-    stamp = Stamp(inputs=freshness.require([f"questions/{split}", f"features/{split}"]))
+    freshness, floor = Freshness(workspace), score_floor(workspace, split)
+    stamp = Stamp(
+        inputs=freshness.require([f"questions/{split}", f"features/{split}"]),
+        sources={} if floor == DEFAULT_SCORE_FLOOR else {"score_floor": str(floor)},
+    )
     if current := current_stamp(workspace.masked(split), stamp, force):
         return current
 
-    store, questions = freshness.store, read_originals(workspace, split)
-    config, files = stored_detector(store.stamp), image_files(workspace, split)
-    index = build_index(store, questions)
+    store, questions = freshness.store_of(split), read_originals(workspace, split)
+    config, files = stored_detector(store.stamp), freshness.images(split).files
+    index = build_index(store, questions, floor)
+    seeds = lasting_keys(workspace, split, questions).to_pylist()
     ids, image_ids = questions["question_id"].to_pylist(), questions["image_id"].to_pylist()
     images = store.rows(image_ids)
     maskable = index.unrelated() & store.present[images] & ~index.background
@@ -35,7 +41,7 @@ def mask_objects(workspace: Workspace, split: str, force: bool = False) -> Stamp
         image_id, boxes = image_ids[position], store.boxes[images[position]]
         if files[image_id] is None:
             raise VqarError(f"Image {image_id} has no file to mask. Import {split} with --images.")
-        region = random.Random(ids[position]).choice(maskable[position].nonzero()[0].tolist())
+        region = random.Random(seeds[position]).choice(maskable[position].nonzero()[0].tolist())
         related = index.relatedness[position].nonzero()[0]
         key = f"{image_id} without {region} keeping {related.tolist()}"
         edit = partial(paint_over, box=boxes[region], spared=boxes[related])
@@ -47,10 +53,11 @@ def mask_objects(workspace: Workspace, split: str, force: bool = False) -> Stamp
 
     folder = feature_folder(workspace.masked_features(split))
     old = folder.manifest()
-    resuming = old is not None and old.inputs == stamp.inputs
-    done = FeatureStore(folder.path) if resuming else ()
-    if pending := [job for job in jobs.values() if job.key not in done]:
-        extract(folder, stamp, partial(load_detector, config, files), pending, not resuming)
+    if replacing := old is not None and old.inputs != stamp.inputs:
+        folder = Draft(folder, lambda earlier: earlier.inputs == stamp.inputs)
+    done = FeatureStore(folder.path) if folder.manifest() else ()
+    if (pending := [job for job in jobs.values() if job.key not in done]) or replacing:
+        extract(folder, stamp, partial(load_detector, config, files), pending)
     summary = {"questions": len(rows), "images": len(jobs)}
     return write_masked(workspace, split, rows, stamp.with_(summary=summary))
 

@@ -1,9 +1,9 @@
 """`vqar split`: two new splits from one, which stays as it is."""
 
-import random
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,17 +12,28 @@ from pydantic import Field
 
 from vqar_pipeline.answers import top_answer
 from vqar_pipeline.artifacts.freshness import Freshness
-from vqar_pipeline.artifacts.questions import questions_stamp, read_questions, write_questions
+from vqar_pipeline.artifacts.images import SplitImages
+from vqar_pipeline.artifacts.questions import (
+    ORIGIN,
+    lasting_keys,
+    questions_stamp,
+    read_originals,
+    read_questions,
+    write_questions,
+)
 from vqar_pipeline.artifacts.stamp import Stamp, current_stamp
 from vqar_pipeline.config import Config
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.files import fingerprint
+from vqar_pipeline.image_names import ImageName
 from vqar_pipeline.language.words import tokens
 from vqar_pipeline.workspace import Workspace
-from vqar_pipeline.writing import sole_writer
+from vqar_pipeline.writing import atomic, sole_writer
 
 DEFAULTS = {"images": ("fit", "dev", 0.1), "priors": ("cp-train", "cp-test", 0.3)}
 
 TypeAndAnswer = tuple[str, str]
+Group = TypeVar("Group", str, TypeAndAnswer)
 
 
 class SplitConfig(Config):
@@ -37,6 +48,17 @@ class SplitConfig(Config):
     def names(self) -> tuple[str, str]:
         rest, held_out, _ = DEFAULTS[self.mode]
         return self.rest or f"{self.split}-{rest}", self.held_out or f"{self.split}-{held_out}"
+
+
+def stored_settings(workspace: Workspace, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of the carving that `options` point to, if it has been made."""
+    naming = {key: options[key] for key in ("split", "mode", "rest", "held_out") if key in options}
+    names = [options[key] for key in ("held_out", "rest") if key in options]
+    for name in names or SplitConfig(**naming).names():
+        stored = questions_stamp(workspace, name).settings if name in workspace.splits() else {}
+        if "held_out" in stored and stored["mode"] == options.get("mode", stored["mode"]):
+            return stored
+    return {}
 
 
 def carve(workspace: Workspace, config: SplitConfig, force: bool = False) -> dict[str, Any]:
@@ -63,13 +85,29 @@ def _carve(
     names, share = config.names(), stamp.settings["share"]
     table = read_questions(workspace, config.split)
     originals = table.filter(table["rephrasing_of"].is_null())
-    draw = random.Random(config.seed)
+    # What was carved with these settings stays on its side, or test images would be trained on.
+    earlier = {
+        name == names[1]: read_originals(workspace, name)
+        for name in names
+        if name in workspace.splits()
+        and questions_stamp(workspace, name).settings == stamp.settings
+    }
     if config.mode == "images":
-        images = pc.coalesce(originals["image_id"], originals["question_id"]).to_pylist()
-        held, shift = hold_out_groups(images, share, draw), {}
+        groups = _pictures(workspace, config.split, originals)
+        settled = {
+            groups[unit]: side
+            for side, part in earlier.items()
+            for unit in _units(workspace, names[side], part)
+            if unit in groups
+        }
+        pictures = [groups[unit] for unit in _units(workspace, config.split, originals)]
+        held, shift = hold_out_groups(pictures, share, config.seed, settled), {}
     else:
         pairs = _types_and_answers(originals, config.split)
-        held = hold_out_priors(pairs, share, draw)
+        sides = {
+            p: side for side in earlier for p in _types_and_answers(earlier[side], names[side])
+        }
+        held = hold_out_priors(pairs, share, config.seed, sides)
         shift = {"shift": prior_shift(pairs, held)} if 0 < held.sum() < len(held) else {}
     if not 0 < held.sum() < len(held):
         raise VqarError(f"{config.split} is too small to hold out {share:.0%} by {config.mode}.")
@@ -78,24 +116,57 @@ def _carve(
     original = pc.coalesce(table["rephrasing_of"], table["question_id"])
     goes = pc.is_in(original, originals["question_id"].filter(held))
     carved = {"questions": dict(zip(names, (int((~held).sum()), int(held.sum())), strict=True))}
-    stamp = stamp.with_(summary={"carved": carved | shift, "licence": source["licence"]})
-    for name, part in zip(names, (table.filter(pc.invert(goes)), table.filter(goes)), strict=True):
-        write_questions(workspace, name, part, stamp, source["image_folder"], source["integer_ids"])
+    origin = {key: source[key] for key in ORIGIN if key in source}
+    stamp = stamp.with_(summary={"carved": carved | shift} | origin)
+    with ExitStack() as together:  # a new part beside an old one could share images with it
+        for name, rows in zip(names, (pc.invert(goes), goes), strict=True):
+            path = together.enter_context(atomic(workspace.questions(name)))
+            write_questions(path, table.filter(rows), stamp)
     return stamp.summary["carved"]
 
 
-def hold_out_groups(keys: Sequence[Hashable], share: float, draw: random.Random) -> np.ndarray:
+def _units(workspace: Workspace, split: str, originals: pa.Table) -> list[str]:
+    """Each question's image, or the question itself where it has none."""
+    if originals["image_id"].null_count:
+        return lasting_keys(workspace, split, originals).to_pylist()
+    return ["/".join(ImageName.of(name).key) for name in originals["image_id"].to_pylist()]
+
+
+def _pictures(workspace: Workspace, split: str, originals: pa.Table) -> dict[str, str]:
+    """For each unit, the one that stands for all the copies of its picture."""
+    digests = SplitImages(workspace, split).digests(None)
+    images = zip(
+        _units(workspace, split, originals), originals["image_id"].to_pylist(), strict=True
+    )
+    first: dict[str, str] = {}
+    return {
+        unit: first.setdefault(digests.get(image_id) or unit, unit)
+        for unit, image_id in sorted(set(images))
+    }
+
+
+def _in_turn(sizes: Counter[Group], seed: int, settled: Mapping[Group, bool]) -> list[Group]:
+    """The groups to decide on. Each one's turn follows from itself alone."""
+    return sorted(sizes.keys() - settled.keys(), key=lambda group: fingerprint([seed, group]))
+
+
+def hold_out_groups(
+    groups: Sequence[str], share: float, seed: int, settled: Mapping[str, bool]
+) -> np.ndarray:
     """Whole groups in random order, each taken if it brings the total nearer to the share."""
-    sizes = Counter(keys)
-    held, room = set(), share * len(keys)
-    for key in draw.sample(list(sizes), len(sizes)):
-        if sizes[key] < 2 * room:
-            held.add(key)
-            room -= sizes[key]
-    return np.array([key in held for key in keys])
+    sizes = Counter(groups)
+    held = {group for group in sizes if settled.get(group)}
+    room = share * len(groups) - sum(sizes[group] for group in held)
+    for group in _in_turn(sizes, seed, settled):
+        if sizes[group] < 2 * room:
+            held.add(group)
+            room -= sizes[group]
+    return np.array([group in held for group in groups])
 
 
-def hold_out_priors(pairs: list[TypeAndAnswer], share: float, draw: random.Random) -> np.ndarray:
+def hold_out_priors(
+    pairs: list[TypeAndAnswer], share: float, seed: int, settled: Mapping[TypeAndAnswer, bool]
+) -> np.ndarray:
     """As `hold_out_groups`, but training keeps every type, and a third of each answer's questions.
 
     Without that, the test would ask for words and answers that no model could have learnt.
@@ -104,11 +175,11 @@ def hold_out_priors(pairs: list[TypeAndAnswer], share: float, draw: random.Rando
     answer_totals = Counter(answer for _, answer in pairs)
     answers_left, types_left = answer_totals.copy(), Counter(kind for kind, _ in pairs)
     held, room = set(), share * len(pairs)
-    for kind, answer in draw.sample(list(sizes), len(sizes)):
-        size = sizes[kind, answer]
+    for pair in [*filter(settled.get, sizes), *_in_turn(sizes, seed, settled)]:
+        (kind, answer), size = pair, sizes[pair]
         learnable = 3 * (answers_left[answer] - size) >= answer_totals[answer]
-        if size < 2 * room and learnable and types_left[kind] > size:
-            held.add((kind, answer))
+        if pair in settled or (size < 2 * room and learnable and types_left[kind] > size):
+            held.add(pair)
             room -= size
             answers_left[answer] -= size
             types_left[kind] -= size
@@ -121,7 +192,10 @@ def prior_shift(pairs: list[TypeAndAnswer], held: np.ndarray) -> dict[str, float
     train, test = (
         Counter(p for p, h in zip(pairs, held, strict=True) if h == side) for side in (0, 1)
     )
-    guesses = {kind: answer for (kind, answer), _ in reversed(train.most_common())}
+    guesses = {
+        kind: answer
+        for (kind, answer), _ in sorted(train.items(), key=lambda item: (item[1], item[0]))
+    }
     gaps: defaultdict[str, float] = defaultdict(float)
     for sign, side in ((1, train), (-1, test)):
         for (_, answer), count in side.items():
@@ -134,10 +208,10 @@ def prior_shift(pairs: list[TypeAndAnswer], held: np.ndarray) -> dict[str, float
 
 
 def _types_and_answers(originals: pa.Table, split: str) -> list[TypeAndAnswer]:
+    if not pc.max(pc.list_value_length(originals["answers"])).as_py():
+        raise VqarError(f"Changing priors needs answers. Import {split} with --annotations.")
     pairs = []
     for row in originals.select(["question", "question_type", "answers"]).to_pylist():
         answer = top_answer(row["answers"]) or ""
-        if not row["answers"]:
-            raise VqarError(f"Changing priors needs answers. Import {split} with --annotations.")
         pairs.append((row["question_type"] or " ".join(tokens(row["question"])[:2]), answer))
     return pairs

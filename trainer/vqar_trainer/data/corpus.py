@@ -12,6 +12,7 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from vqar_pipeline.artifacts.features import FeatureStore
+from vqar_pipeline.artifacts.images import SplitImages
 from vqar_pipeline.artifacts.overlap import OverlapIndex, read_overlap
 from vqar_pipeline.artifacts.questions import read_questions
 from vqar_pipeline.artifacts.rephrasings import read_rephrasings
@@ -33,14 +34,30 @@ class TrainingQuestions:
         self.workspace, self.splits, self.store = workspace, splits, store
         self.left_out: dict[str, int] = {}
         tables = [read_questions(workspace, split) for split in splits]
+        self._images = {split: SplitImages(workspace, split) for split in splits}
+        self._views = {
+            split: store and images.view(store) for split, images in self._images.items()
+        }
         usable = [self._usable(split, table) for split, table in zip(splits, tables, strict=True)]
         self.tables = [table.filter(keep) for table, keep in zip(tables, usable, strict=True)]
         self.usable = np.concatenate(usable)
-        self.table = pa.concat_tables(self.tables)
+        self.table = pa.concat_tables(self.tables, promote_options="default")
 
     @cached_property
     def references(self) -> References:
-        return References(self.table["answers"])
+        return References(self.table)
+
+    def images(self) -> np.ndarray:
+        """Each question's row in the store, or without one a number for its image."""
+        parts = zip(map(self._views.get, self.splits), self.tables, strict=True)
+        if rows := [view.rows(table["image_id"].to_pylist()) for view, table in parts if view]:
+            return np.concatenate(rows)
+        return pc.index_in(self.table["image_id"], self.table["image_id"].unique()).to_numpy()
+
+    def identified(self) -> pa.Table:
+        """The `image_id`, `question` and `digest` of each."""
+        parts = zip(self.splits, self.tables, strict=True)
+        return pa.concat_tables(self._images[s].identified(t, self._views[s]) for s, t in parts)
 
     def linked(self, read: Callable[[Workspace, str], pa.Table], id_columns: list[str]) -> pa.Table:
         """An artifact of every split, with question ids turned into rows of `table`."""
@@ -52,15 +69,15 @@ class TrainingQuestions:
                 part = part.drop_columns(name).append_column(name, rows).filter(rows.is_valid())
             parts.append(part)
             offset += len(questions)
-        return pa.concat_tables(parts)
+        return pa.concat_tables(parts, promote_options="default")
 
     def _usable(self, split: str, table: pa.Table) -> np.ndarray:
         answered = pc.list_value_length(table["answers"]).to_numpy() > 0
         if not answered.any():
             raise VqarError(f"The split {split} has no answers. Import it with --annotations.")
         readable = np.ones(len(table), bool)
-        if self.store:
-            readable = self.store.counts_of(table["image_id"].to_pylist()) > 0
+        if view := self._views[split]:
+            readable = view.counts_of(table["image_id"].to_pylist()) > 0
         if not (answered & readable).any():
             raise VqarError(f"No image of {split} could be read. `vqar status` gives the reasons.")
         for reason, keep in (("no answer", answered), ("an unreadable image", readable)):
@@ -88,9 +105,7 @@ class Corpus:
         self.size, self.question_ids = len(table), table["question_id"]
         self.store = questions.store
         self.vocabulary, self.tokenizer = vocabulary, tokenizer
-        self.images = pc.index_in(table["image_id"], table["image_id"].unique()).to_numpy()
-        if self.store:
-            self.images = self.store.rows(table["image_id"].to_pylist())
+        self.images = questions.images()
         self.originals = table["rephrasing_of"].is_null().to_numpy().nonzero()[0]
         self._read_targets(questions)
 

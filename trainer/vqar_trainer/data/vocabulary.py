@@ -12,11 +12,14 @@ from vqar_trainer.evaluation.scores import References, firsts
 
 class Vocabulary:
     def __init__(self, answers: Iterable[str]) -> None:
-        by_form: dict[str, str] = {}
-        for answer in answers:
-            by_form.setdefault(normalise(answer), answer)
-        self.answers = list(by_form.values())
-        self._index = {form: index for index, form in enumerate(by_form)}
+        """Every answer keeps its place, which is a model's output. Of equals, the first counts."""
+        self.answers = list(answers)
+        self._index: dict[str, int] = {}
+        for index, answer in enumerate(self.answers):
+            self._index.setdefault(normalise(answer), index)
+
+    def distinct(self) -> "Vocabulary":
+        return Vocabulary(self.answers[index] for index in self._index.values())
 
     def __len__(self) -> int:
         return len(self.answers)

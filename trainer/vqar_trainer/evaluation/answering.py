@@ -11,7 +11,9 @@ from torch import Tensor
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.config import differences
+from vqar_pipeline.device import announce
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.memory import memory_advice
 from vqar_pipeline.progress import progress
 from vqar_trainer.checkpoint import Checkpoint
 from vqar_trainer.data.inputs import Inputs, Wordings, gather_inputs
@@ -26,10 +28,15 @@ Edit = Callable[[np.ndarray, Inputs], None]
 def require_same_detector(run: Run, store: FeatureStore) -> None:
     sources = run.stamp().sources.items()
     trained = {k.removeprefix("features "): v for k, v in sources if k.startswith("features ")}
-    if changes := differences(trained, store.identity):
+    offered, way = dict(store.identity), "the same way"
+    if "revision" in trained.keys() & offered.keys():
+        way = f"with --detector {trained['detector']}@{trained['revision']} and the same options"
+    else:  # an unknown revision rules nothing out
+        trained["revision"] = offered["revision"] = ""
+    if changes := differences(trained, offered):
         raise VqarError(
             f"The run {run.name} was trained on other features than those in {store.path}: "
-            f"{'; '.join(changes)}. Point --features at a store made the same way."
+            f"{'; '.join(changes)}. Point --features at a store made {way}."
         )
 
 
@@ -39,7 +46,7 @@ def store_for(run: Run, split: str, freshness: Freshness) -> FeatureStore | None
         return None
     require_same_detector(run, freshness.store)
     freshness.require([f"features/{split}"])
-    return freshness.store
+    return freshness.store_of(split)
 
 
 class Answerer:
@@ -59,6 +66,7 @@ class Answerer:
             processes,
             title,
         )
+        announce("Answering", processes.device)
         self.wordings = Wordings(questions["question"].to_pylist(), checkpoint.tokenizer)
         self.images = np.zeros(len(questions), int)
         if store:
@@ -77,6 +85,7 @@ class Answerer:
         """The answers to these questions, as vocabulary indices."""
         return self.each(rows, lambda _, inputs: self.checkpoint.model(inputs).argmax(-1), edit)
 
+    @memory_advice("answering")
     @torch.no_grad()
     def each(
         self,

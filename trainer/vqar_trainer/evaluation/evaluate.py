@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from vqar_pipeline.artifacts.freshness import Freshness
+from vqar_pipeline.artifacts.images import shared_images
 from vqar_pipeline.artifacts.questions import questions_stamp, read_questions
 from vqar_pipeline.workspace import Workspace
 from vqar_pipeline.writing import refuse_to_overwrite, write_json
@@ -42,14 +44,24 @@ def caveats(run: Run, scorer: Scorer) -> dict[str, Any]:
     """What a reader of the run's scores on this split must know."""
     config, chosen = run.finished_config(), run.stamp().summary["checkpoint"]
     questions, store = scorer.questions, store_for(run, scorer.split, scorer.freshness)
-    # By image and wording, since separate files may reuse ids.
-    keys = ["image_id", "question"]
-    seen = questions.select(keys).join(run.trained_on(), keys, join_type="left semi")
+    # By picture and wording, since separate files may reuse ids.
+    asked, known = (
+        scorer.freshness.images(scorer.split).identified(questions, store),
+        run.trained_on(),
+    )
+    shared, seen = shared_images(known, asked), 0
+    if shared:
+        known = known.filter(pc.is_in(known["question"], asked["question"].unique()))
+        trained = {(row["image_id"], row["digest"], row["question"]) for row in known.to_pylist()}
+        for row in asked.to_pylist():
+            alike = shared.get((row["image_id"], row["digest"]), ())
+            seen += any((*image, row["question"]) in trained for image in alike)
     counts = store.counts_of(questions["image_id"].to_pylist()) if store else np.zeros(0)
     return {
         "checkpoint": f"{chosen['chosen_by']} (step {chosen['step']})",
         "chosen_on_this_split": config.dev_split == scorer.split and config.select != "last",
-        "trained_on": len(seen),
+        "trained_on": seen,
+        "images_trained_on": len(shared),
         "without_image": int((counts == 0).sum()),
     }
 

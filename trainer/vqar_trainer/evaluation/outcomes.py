@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.masked import read_masked
+from vqar_pipeline.artifacts.overlap import score_floor
 from vqar_pipeline.artifacts.stamp import Stamp, read_stamp, read_table, write_table
 from vqar_pipeline.errors import MissingError, StaleError
 from vqar_pipeline.progress import log
@@ -17,7 +18,7 @@ from vqar_trainer.processes import Processes
 from vqar_trainer.runs import Run
 
 # Raise it with any change to how marks are given, so that kept ones are given anew.
-VERSION = 1
+VERSION = 2
 
 
 class Outcomes(NamedTuple):
@@ -36,7 +37,9 @@ def run_outcomes(run: Run, scorer: Scorer, processes: Processes) -> Outcomes:
     inputs = scorer.inputs | _available(
         freshness, [f"features/{scorer.split}", f"masked/{scorer.split}"]
     )
-    settings = {"scoring": scorer.scoring, "version": VERSION}
+    settings: dict[str, object] = {"scoring": scorer.scoring, "version": VERSION}
+    if probing := f"features/{scorer.split}" in inputs and bool(freshness.store.label_names):
+        settings["score_floor"] = floor = score_floor(run.workspace, scorer.split)
     stamp = Stamp(
         settings=settings, inputs=inputs, sources={"run": run.finished_stamp().fingerprint}
     )
@@ -54,8 +57,10 @@ def run_outcomes(run: Run, scorer: Scorer, processes: Processes) -> Outcomes:
     answers = answerer.words(chosen)
     best = checkpoint.vocabulary.best(scorer.references)[1][scorer.is_original]
     marks = scorer.marks(answers) | {"best_possible": spread(best, scorer.is_original)}
-    if f"features/{scorer.split}" in inputs and freshness.store.label_names:
-        marks |= VisualProbes(scorer, answerer, freshness.store).marks(chosen)
+    if probing:
+        marks |= VisualProbes(scorer, answerer, freshness.store_of(scorer.split), floor).marks(
+            chosen
+        )
     if f"masked/{scorer.split}" in inputs:
         masked = read_masked(run.workspace, scorer.split)
         marks["flip_rate_masked"] = masked_flips(scorer, answerer, chosen, *masked)

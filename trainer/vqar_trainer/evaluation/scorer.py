@@ -5,14 +5,16 @@ does not cover, and a group's marks stand on its original's row.
 """
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pyarrow.compute as pc
 
 from vqar_pipeline.answers import normalise
 from vqar_pipeline.artifacts.freshness import Freshness
+from vqar_pipeline.artifacts.questions import lasting_keys, natural_order
 from vqar_pipeline.augmented import augmented_questions
-from vqar_pipeline.errors import VqarError, some
+from vqar_pipeline.errors import VqarError
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.evaluation.scores import References, Scoring, consensus, cs_auc
 
@@ -39,14 +41,17 @@ class Scorer:
             table = table.filter(
                 pc.field("rephrasing_of").is_null() | pc.field("similarity").is_valid()
             )
-        self.questions = table
-        bare = table.filter(pc.equal(pc.list_value_length(table["answers"]), 0))
-        if len(bare):
+        answered = pc.greater(pc.list_value_length(table["answers"]), 0)
+        original = pc.coalesce(table["rephrasing_of"], table["question_id"])
+        scored = pc.is_in(original, table["question_id"].filter(answered))
+        self.unreferenced = table.filter(pc.invert(scored))["rephrasing_of"].null_count
+        self.questions = table = table.filter(scored)
+        if not len(table):
             raise VqarError(
-                f"The split {split} has no answers to score against for questions "
-                f"{some(bare['question_id'].to_pylist())}. Import it with --annotations."
+                f"The split {split} has no answers to score against. Import it with --annotations."
             )
-        self.references = References(table["answers"])
+        self.references = References(table)
+        self.keys = lasting_keys(workspace, split, table)
         self.is_original = table["rephrasing_of"].is_null().to_numpy()
         original = pc.coalesce(table["rephrasing_of"], table["question_id"])
         # A group is known by its original's row.
@@ -55,16 +60,24 @@ class Scorer:
         by_size = np.bincount(self.sizes[self.sizes > 1], minlength=1)
         self.largest_k = min(int(by_size.argmax()), MAX_K)
         # What the bootstrap draws: images, or groups where there are none.
-        clusters = pc.coalesce(table["image_id"], original)
-        self.clusters = pc.index_in(clusters, clusters.unique()).to_numpy()
+        clusters = pc.coalesce(table["image_id"], self.keys.take(self.group))
+        names = clusters.unique()
+        self.clusters = pc.index_in(clusters, names.take(natural_order(names))).to_numpy()
+
+    def rephrasings_from(self) -> str:
+        if not self.back_translations:
+            return "the question file"
+        file = self.freshness.stamp(f"rephrase/{self.split}").settings.get("candidates")
+        return f"the candidates in {Path(file).name}" if file else "back-translation"
 
     def scores(self, answers: Sequence[str]) -> np.ndarray:
         return self.references.vqa_scores(answers, self.scoring)
 
     def contradicts(self, answers: Sequence[str]) -> np.ndarray:
-        """True on the original's row of each group that gets more than one answer."""
+        """True on the original's row of each group that gets several answers, or a blank."""
         forms = np.array([normalise(answer) for answer in answers], object)
-        return np.bincount(self.group[forms != forms[self.group]], minlength=len(forms)) > 0
+        apart = (forms != forms[self.group]) | ((forms == "") & (self.sizes[self.group] > 1))
+        return np.bincount(self.group[apart], minlength=len(forms)) > 0
 
     def marks(self, answers: Sequence[str]) -> Marks:
         scores = self.scores(answers)

@@ -73,19 +73,22 @@ def _nested(figures: dict[str, Any]) -> dict[str, Any]:
 
 
 def groups(scorer: Scorer) -> dict[str, Any]:
+    left_out = {"without_reference": scorer.unreferenced}
     if not scorer.largest_k:
-        return {}
+        return left_out
     counted = int((scorer.sizes >= scorer.largest_k).sum())
-    return {
+    return left_out | {
         "groups": counted,
         "groups_too_short": int(scorer.is_original.sum()) - counted,
-        "rephrasings_from": "back-translation" if scorer.back_translations else "the question file",
+        "rephrasings_from": scorer.rephrasings_from(),
     }
 
 
 def coverage(result: Mapping[str, Any], counts: Mapping[str, int]) -> list[str]:
     """Which questions the figures cover, in sentences."""
     lines = []
+    if count := result.get("without_reference"):
+        lines.append(f"{count:,} questions have no reference answer, and are left out.")
     if "groups" in result:
         lines.append(
             f"Consensus is over {result['groups']:,} groups, with rephrasings from "
@@ -106,6 +109,12 @@ def notes(caveats: Mapping[str, Any]) -> list[str]:
         "checkpoint": "weights from the {}",
         "chosen_on_this_split": "they were chosen on this split, which flatters the score",
         "trained_on": "it TRAINED ON {:,} of these questions",
+        "images_trained_on": "{:,} of the images are in its training data",
+        "column": "the column `{}` was scored",
+        "blank": "{:,} answers are blank, and count as wrong",
+        "unscored_given": "{:,} answers to the question file's own rephrasings are not scored here",
+        "unscored_generated": "{:,} answers to exported rephrasings are not scored here "
+        "(--back-translations scores those)",
         "without_image": "{:,} questions were answered without their unreadable image",
     }
     return [text.format(caveats[key]) for key, text in templates.items() if caveats.get(key)]

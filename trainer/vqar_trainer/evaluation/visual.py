@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from vqar_pipeline.artifacts.features import FeatureStore
+from vqar_pipeline.artifacts.questions import natural_order
 from vqar_pipeline.relevance import build_index
 from vqar_trainer.data.inputs import Inputs
 from vqar_trainer.evaluation.answering import Answerer
@@ -20,14 +21,17 @@ DONOR_TRIES = 20
 
 
 class VisualProbes:
-    """Edits follow from the question's id and the store, so every model meets the same ones."""
+    """Edits follow from the question and the split's images, so every model meets the same ones."""
 
-    def __init__(self, scorer: Scorer, answerer: Answerer, store: FeatureStore) -> None:
+    def __init__(
+        self, scorer: Scorer, answerer: Answerer, store: FeatureStore, score_floor: float
+    ) -> None:
         self.scorer, self.answerer, self.store = scorer, answerer, store
-        self.ids = scorer.questions["question_id"].to_pylist()
+        self.ids = scorer.keys.to_pylist()
         self.images = store.rows(scorer.questions["image_id"].to_pylist())
-        self.donors = np.unique(self.images)
-        self.index = build_index(store, scorer.questions)
+        names = scorer.questions["image_id"].unique()
+        self.donors = store.rows(names.take(natural_order(names)).to_pylist())
+        self.index = build_index(store, scorer.questions, score_floor)
         self.related = self.index.relatedness > 0
         self.unrelated = self.index.unrelated() & store.present[self.images]
         self.covered = scorer.is_original & self.unrelated.any(axis=1)
@@ -111,6 +115,7 @@ def masked_flips(
     store: FeatureStore | None,
 ) -> np.ndarray:
     """Whether the answer changes when an unrelated object is painted over."""
+    masked = masked.filter(pc.is_in(masked["question_id"], scorer.questions["question_id"]))
     rows = pc.index_in(masked["question_id"], scorer.questions["question_id"]).to_numpy()
     images = np.zeros(len(chosen), int)
     if store:

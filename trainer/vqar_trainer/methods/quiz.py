@@ -55,7 +55,9 @@ class Quiz(Method):
         self.likely = sure_objects(self.store, images, min(settings.min_score, LIKELY))
         rows, regions = self.objects.nonzero()
         found = np.unique(np.column_stack([rows, self.store.labels[rows, regions]]), axis=0)
-        self.common = found[:, 1]  # a label once for each image that has it
+        # A label once for each image that has it, in the questions' order and not the store's.
+        first_asked = np.unique(corpus.images, return_index=True)[1]
+        self.common = found[first_asked[images.searchsorted(found[:, 0])].argsort(kind="stable"), 1]
         if not len(self.common):
             raise Lack(f"regions that score its `min_score`, {settings.min_score}", "Lower that.")
         if all(corpus.vocabulary.index(answer) is None for answer in ("yes", "no", "1", "2")):

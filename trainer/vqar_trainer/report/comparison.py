@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from vqar_pipeline.files import fingerprint
 from vqar_trainer.evaluation.evaluate import caveats
 from vqar_trainer.evaluation.intervals import Estimate, bootstrap, pooled
 from vqar_trainer.evaluation.outcomes import Outcomes, run_outcomes
-from vqar_trainer.evaluation.results import read_answers
+from vqar_trainer.evaluation.results import ResultsFile
 from vqar_trainer.evaluation.scorer import Scorer
 from vqar_trainer.evaluation.summary import LOWER_IS_BETTER, TITLES, finite, groups, notes
 from vqar_trainer.processes import Processes
@@ -26,13 +25,17 @@ class System:
     name: str
     outcomes: list[Outcomes]  # one for each seed
     runs: list[Run] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
-def gather_systems(scorer: Scorer, runs: Sequence[Run], files: Sequence[Path]) -> list[System]:
+def gather_systems(
+    scorer: Scorer, runs: Sequence[Run], files: Sequence[ResultsFile]
+) -> list[System]:
     systems = []
-    for path in files:  # first, since a wrong file is found quickly
-        answers = read_answers(scorer, path)
-        systems.append(System(path.stem, [Outcomes(answers, scorer.marks(answers))]))
+    for file in files:  # first, since a wrong file is found quickly
+        answers, flags = file.answers(scorer)
+        outcomes = [Outcomes(answers, scorer.marks(answers))]
+        systems.append(System(file.path.stem, outcomes, notes=notes(flags)))
     processes = Processes()
     pools = [
         System(
@@ -110,7 +113,7 @@ def compare(scorer: Scorer, systems: list[System], baseline: str | None = None) 
                 "seeds": len(system.outcomes),
                 "training_seconds": [run.stamp().summary["seconds"] for run in system.runs],
                 "figures": figures,
-                "notes": list(dict.fromkeys(flags)),
+                "notes": list(dict.fromkeys([*system.notes, *flags])),
             }
         )
     about = {

@@ -146,7 +146,7 @@ def _similar(artifacts: Artifacts, split: str, _: Any, thumbnail: Thumbnails) ->
 
 
 def _overlap(artifacts: Artifacts, split: str, _: Any, thumbnail: Thumbnails) -> dict[str, Any]:
-    store, questions = Freshness(artifacts.workspace).store, artifacts.questions(split)
+    store, questions = Freshness(artifacts.workspace).store_of(split), artifacts.questions(split)
     index = read_overlap(artifacts.workspace, [split], store.max_regions, len(store.label_names))
     replaceable, pictures = index.replaceable(DEFAULT_MAX_OVERLAP), []
     candidates = np.flatnonzero(index.relatedness.any(axis=1))

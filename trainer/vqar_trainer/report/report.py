@@ -1,7 +1,8 @@
 """Puts a report together and writes its files."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,9 @@ from vqar_pipeline.artifacts.questions import questions_stamp
 from vqar_pipeline.errors import MissingError, VqarError
 from vqar_pipeline.progress import log
 from vqar_pipeline.workspace import Workspace
-from vqar_pipeline.writing import refuse_to_overwrite, write_text
+from vqar_pipeline.writing import atomic, refuse_to_overwrite, write_text
 from vqar_trainer.evaluation.outcomes import label_of
-from vqar_trainer.evaluation.scorer import Scorer
+from vqar_trainer.evaluation.results import open_results
 from vqar_trainer.evaluation.scores import Scoring
 from vqar_trainer.evaluation.summary import TITLES
 from vqar_trainer.report import charts, examples, tables
@@ -30,6 +31,7 @@ def write_report(
     baseline: str | None = None,
     scoring: Scoring = "normalised",
     back_translations: bool = False,
+    columns: Mapping[str, str] = {},
     out: Path | None = None,
     force: bool = False,
 ) -> tuple[dict[str, Any] | None, Path]:
@@ -47,10 +49,9 @@ def write_report(
     page: dict[str, Any] = {"comparison": None, "uris": uris}
     texts, label = {}, "data"
     if runs or files:
-        scorer = Scorer(
-            workspace, split or _default_split(workspace, runs), scoring, back_translations
-        )
-        systems = gather_systems(scorer, runs, files)
+        split = split or _default_split(workspace, runs)
+        scorer, results = open_results(workspace, split, files, scoring, back_translations, columns)
+        systems = gather_systems(scorer, runs, results)
         comparison, label = compare(scorer, systems, baseline), label_of(scorer)
         texts = {
             ".json": json.dumps(comparison, indent=2) + "\n",
@@ -69,8 +70,9 @@ def write_report(
     page["data"] = [examples.pipeline_samples(workspace, name, uris) for name in shown[:3]]
 
     out = out or workspace.root / "reports" / f"{label}.html"
-    for suffix, text in (texts | {".html": _render(page)}).items():
-        write_text(out.with_suffix(suffix), text)
+    with ExitStack() as together:
+        for suffix, text in (texts | {".html": _render(page)}).items():
+            write_text(together.enter_context(atomic(out.with_suffix(suffix))), text)
     return page["comparison"], out
 
 
