@@ -101,11 +101,13 @@ def test_a_replacement_resumes_by_name_and_spares_the_users_files(
 
 
 @pytest.mark.parametrize("commands", ["train"], indirect=True)
-def test_status_finds_damage_and_force_mends_a_run(vqar, workspace, commands):
+def test_damage_is_never_called_done(vqar, workspace, commands):
     vqar(*commands[0])
     for name in ("model.safetensors", "tokenizer.json", "trained_on.parquet"):
+        whole = (workspace.run("toy") / name).read_bytes()
         cut(workspace.run("toy") / name)
         assert states(vqar)["runs/toy"] == "damaged" and name in vqar(*commands[0]).err
-        assert vqar(*commands[0], "--force").status == 0 and states(vqar)["runs/toy"] == "done"
+        (workspace.run("toy") / name).write_bytes(whole)
+        assert states(vqar)["runs/toy"] == "done"
     flip(workspace.similar("train"), 40)
     assert states(vqar)["similar/train"] == "damaged"

@@ -119,12 +119,7 @@ def where_to_train(run: Run, stamp: Stamp, config: TrainConfig, force: bool) -> 
         return run, False
     changes = changes_to(run, stamp, config)
     if run.stamp().fingerprint and not changes:
-        try:
-            run.verify()
-        except VqarError as damage:
-            changes = [str(damage)]
-            if not force:
-                raise VqarError(f"{damage} --force trains the run anew.") from damage
+        run.verify()
     if not changes:
         return run, True
     draft = run.draft()

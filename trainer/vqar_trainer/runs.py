@@ -67,12 +67,16 @@ class Run:
     def verify(self) -> None:
         """Raise if a file of the finished run is missing or damaged."""
         fingerprint = self.finished_stamp().fingerprint
-        with reading(self.weights):
-            if not self.weights.exists() or file_digest(self.weights) != fingerprint:
-                raise ValueError("it is not the file that the run ended with")
-        for name in JSON_FILES:
-            read_json(self.path / name)
-        self.trained_on()
+        try:
+            if file_digest(self.weights) != fingerprint:
+                raise VqarError(f"{self.weights} is damaged.")
+            for name in JSON_FILES:
+                read_json(self.path / name)
+            self.trained_on()
+        except VqarError as error:
+            raise VqarError(
+                f"{error} Restore it, or move {self.path} away and train the run again."
+            ) from error
 
     @classmethod
     def at(cls, folder: Path) -> "Run":
