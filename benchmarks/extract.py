@@ -18,10 +18,10 @@ from benchmarks import stand_ins
 from benchmarks.harness import Case, Check
 from benchmarks.material import Material
 from vqar_pipeline.artifacts.features import FeatureStore, feature_folder
-from vqar_pipeline.artifacts.stamp import Stamp
-from vqar_pipeline.detectors import DetectorConfig, load_detector
-from vqar_pipeline.device import best_device
-from vqar_pipeline.extraction import Job, extract
+from vqar_pipeline.core.device import best_device
+from vqar_pipeline.stages.extraction import Job, extract
+from vqar_pipeline.storage.stamp import Stamp
+from vqar_pipeline.vision.detectors import DetectorConfig, load_detector
 
 TURNS = 3
 SAME_REGION = 0.9  # intersection over union
@@ -38,7 +38,7 @@ class Ours:
         self._extract(folder.with_suffix(".warm"), turns[-1][:2])
 
     def _extract(self, folder: Path, photos: list[Path]) -> int:
-        jobs = [Job(path.stem, path.stem, path) for path in photos]
+        jobs = [Job(path.stem, path) for path in photos]
         extract(feature_folder(folder), Stamp(), lambda: self.detector, jobs)
         return len(jobs)
 

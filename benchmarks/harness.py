@@ -15,8 +15,9 @@ from typing import Any, NamedTuple, Protocol
 
 import torch
 
-from vqar_pipeline.device import best_device, best_dtype
-from vqar_pipeline.progress import console, log
+from vqar_pipeline.core.device import best_device, best_dtype
+from vqar_pipeline.core.memory import reuse_freed_memory
+from vqar_pipeline.core.progress import console, log
 
 
 class Contender(Protocol):
@@ -62,7 +63,9 @@ def _run_case(name: str, case: Case) -> dict[str, Any]:
     # A process each, so that vqar's thread and allocator settings neither help nor hurt a rival.
     with ExitStack() as stack:
         pools = {who: stack.enter_context(fresh_process()) for who in case.contenders}
-        for started in [pools[who].submit(_start, make) for who, make in case.contenders.items()]:
+        for started in [
+            pools[who].submit(_start, who, make) for who, make in case.contenders.items()
+        ]:
             started.result()
         by_turn = defaultdict(list)
         for number in range(case.turns):
@@ -93,9 +96,11 @@ def fresh_process() -> ProcessPoolExecutor:
 _contender: Contender
 
 
-def _start(make: Callable[[], Contender]) -> None:
+def _start(who: str, make: Callable[[], Contender]) -> None:
     global _contender
     console.quiet = True
+    if who == "vqar":
+        reuse_freed_memory()  # as the command does
     _contender = make()
 
 

@@ -17,7 +17,7 @@ from benchmarks.material import Material
 from benchmarks.steps import ON_GPU, WARM_UP, Training
 from benchmarks.workspaces import for_training, random_regions
 from vqar_pipeline.artifacts.features import FeatureStore
-from vqar_pipeline.device import best_device, reuse_freed_memory, send
+from vqar_pipeline.core.device import best_device, to_device
 from vqar_pipeline.language.encoder import DEFAULT_ENCODER
 from vqar_trainer.data.inputs import gather_regions
 
@@ -45,7 +45,6 @@ class Loader(ABC):
 
 class Ours(Loader):
     def __init__(self, folder: Path, images: int) -> None:
-        reuse_freed_memory()  # as the trainer and `Batches` do
         self.store = FeatureStore(folder)
         self.checksums = self.store.unchecked.copy()
         super().__init__(images)
@@ -55,7 +54,7 @@ class Ours(Loader):
         return super().turn(number)
 
     def read(self, images: np.ndarray) -> Tensor:
-        return send(gather_regions(self.store, images)[0], best_device()).float()
+        return to_device(gather_regions(self.store, images)[0], best_device()).float()
 
 
 class FileByFile(Loader):

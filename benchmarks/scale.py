@@ -17,7 +17,7 @@ import typer
 
 from benchmarks import vqa_v2_shape
 from benchmarks.harness import fresh_process, hardware
-from vqar_pipeline.progress import log
+from vqar_pipeline.core.progress import log
 
 SHARES = [0.002, 0.1, 1.0]
 MEMORY_LIMIT_GB = 4

@@ -13,10 +13,11 @@ import pyarrow as pa
 from benchmarks.harness import Case, Check
 from benchmarks.material import Material
 from benchmarks.workspaces import with_questions
-from vqar_pipeline.answers import ARTICLES, FULL_STOP, SPELLINGS, THOUSANDS, normalise
+from vqar_pipeline.artifacts.split import Split
+from vqar_pipeline.language.answers import ARTICLES, FULL_STOP, SPELLINGS, THOUSANDS, normalise
 from vqar_pipeline.workspace import Workspace
-from vqar_trainer.evaluation.results import ResultsFile
-from vqar_trainer.evaluation.scorer import Scorer, means
+from vqar_trainer.evaluation.questions import QuestionSet, means
+from vqar_trainer.systems.results_file import ResultsFile
 
 PEOPLE = 10
 MARKS = ';/[]"{}()=+\\_-><@`,?!'
@@ -28,10 +29,10 @@ class Ours:
 
     def turn(self, number: int) -> int:
         normalise.cache_clear()
-        scorer = Scorer(self.workspace, "train", "official")
-        answers, _ = ResultsFile(scorer.workspace, scorer.split, self.results).answers(scorer)
-        self.scores = means(scorer.marks(answers))
-        return len(scorer.questions)
+        questions = QuestionSet(Split(self.workspace, "train"), "official")
+        answers = ResultsFile(self.results, questions.split).answer(questions.asks)
+        self.scores = means(questions.score([answer or "" for answer in answers]))
+        return len(answers)
 
     def result(self) -> float:
         return self.scores["vqa_score"]

@@ -15,10 +15,10 @@ from benchmarks.steps import ON_GPU, Ours, PlainLoop, Training, same_gradients
 from benchmarks.workspaces import for_training
 from vqar_pipeline.artifacts.overlap import empty_index, write_overlap
 from vqar_pipeline.artifacts.questions import read_questions
-from vqar_pipeline.artifacts.stamp import Stamp
 from vqar_pipeline.language.encoder import DEFAULT_ENCODER
+from vqar_pipeline.storage.stamp import Stamp
 from vqar_trainer.methods.losses import answer_loss
-from vqar_trainer.step import Step
+from vqar_trainer.methods.step import Step
 
 REGIONS, CUES, RIVALS = 36, 6, 5
 # So that these terms, and not BCE, decide the gradients that are compared.

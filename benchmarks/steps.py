@@ -13,14 +13,14 @@ from torch import Tensor, nn
 
 from benchmarks.harness import Check
 from vqar_pipeline.artifacts.features import FeatureStore
-from vqar_pipeline.device import best_device
+from vqar_pipeline.core.device import best_device
+from vqar_pipeline.core.processes import Processes
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.data.corpus import TrainingQuestions
-from vqar_trainer.processes import Processes
-from vqar_trainer.resolve import check_recipe
-from vqar_trainer.step import Step
-from vqar_trainer.train import assemble, starting_checkpoint
-from vqar_trainer.updater import Updater
+from vqar_trainer.methods.step import Step
+from vqar_trainer.runs.resolve import check_recipe
+from vqar_trainer.training.train import assemble, starting_model
+from vqar_trainer.training.updater import Updater
 
 ON_GPU = best_device().type == "cuda"
 # Enough for compiling, and for the features to reach the GPU.
@@ -41,7 +41,7 @@ class Training:
         config = check_recipe(self.recipe, fixed | self.options | more)
         store = FeatureStore(self.workspace.features)
         questions = TrainingQuestions(self.workspace, ["train"], store)
-        return assemble(config, questions, starting_checkpoint(config, questions), Processes())
+        return assemble(config, questions, starting_model(config, questions), Processes())
 
 
 @contextmanager

@@ -15,12 +15,12 @@ from benchmarks.material import Material
 from benchmarks.steps import ON_GPU, Ours, PlainLoop, Training, same_gradients
 from benchmarks.stock_mmt import StockMmt
 from benchmarks.workspaces import for_training
-from vqar_pipeline.device import best_device, best_dtype
+from vqar_pipeline.core.device import best_device, best_dtype
 from vqar_trainer.data.inputs import Inputs
 from vqar_trainer.methods.adversarial import variation_kl
 from vqar_trainer.methods.losses import answer_loss, kl
+from vqar_trainer.methods.step import Step
 from vqar_trainer.models import masked_mean
-from vqar_trainer.step import Step
 
 TOKENS = 23
 

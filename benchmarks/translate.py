@@ -12,10 +12,10 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 from benchmarks import stand_ins
 from benchmarks.harness import Case, Check
 from benchmarks.material import Material
-from vqar_pipeline.device import best_device
+from vqar_pipeline.core.device import best_device
 from vqar_pipeline.language.pivots import BY_NAME, SETS
 from vqar_pipeline.language.round_trip import RoundTrip
-from vqar_pipeline.language.sieve import Sieve, SieveConfig
+from vqar_pipeline.language.selection import CandidateFilter, FilterConfig
 from vqar_pipeline.language.translator import Translator
 
 BEAMS, BATCH_SIZE, TURNS = 3, 64, 2
@@ -81,7 +81,7 @@ def two_legs(load: Callable[[str], Any], name: str) -> Callable[[list[str]], lis
 
 def same_yield(ours: dict[str, list[str]], theirs: dict[str, list[str]]) -> dict[str, Check]:
     def kept(found: dict[str, list[str]]) -> int:
-        sieve = Sieve(SieveConfig())
+        sieve = CandidateFilter(FilterConfig())
         sieve.add((text, each, "") for text in found for each in found[text])
         return sum(map(len, sieve.kept.values()))
 
@@ -123,7 +123,7 @@ def gain_from_stopping(material: Material) -> dict[str, float]:
     with (material.data / "marian" / "round-trips.csv").open(encoding="utf-8") as file:
         for row in csv.DictReader(file):
             by_pivot[row["pivot"]].append((row["question"], row["candidate"], row["pivot"]))
-    sieve, made = Sieve(SieveConfig()), []
+    sieve, made = CandidateFilter(FilterConfig()), []
     for pivot in SETS["marian-88"]:
         pending = [row for row in by_pivot[pivot] if not sieve.has_enough(row[0])]
         sieve.add(pending)

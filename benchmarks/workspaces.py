@@ -11,12 +11,12 @@ from benchmarks.material import Material
 from vqar_pipeline.artifacts import features
 from vqar_pipeline.artifacts.questions import read_questions
 from vqar_pipeline.artifacts.rephrasings import write_rephrasings
-from vqar_pipeline.artifacts.sources import Source
-from vqar_pipeline.artifacts.stamp import Stamp
-from vqar_pipeline.extraction import SHARD_SIZE
+from vqar_pipeline.stages.extraction import SHARD_SIZE
 from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
+from vqar_pipeline.storage.sources import Source
+from vqar_pipeline.storage.stamp import Stamp
+from vqar_pipeline.storage.writing import write_json
 from vqar_pipeline.workspace import Workspace
-from vqar_pipeline.writing import write_json
 
 FEATURE_SIZE = 2048
 IMAGE_SIZE = (640, 480)
@@ -47,7 +47,7 @@ def add_features(workspace: Workspace, images: int, regions: int, labels: list[s
         advance(len(numbers))
 
     folder = features.feature_folder(workspace.features)
-    with folder.claimed():
+    with folder.locked():
         folder.write_manifest(stamp)
         folder.run(range(images), write, shard_size=SHARD_SIZE, title="Generating", unit="images")
 

@@ -120,7 +120,7 @@ def stand_in_gpu():
             run(thread)
 
     with pytest.MonkeyPatch.context() as patch, StandIn():
-        patch.setattr("vqar_pipeline.gpu.is_usable", lambda index: True)
+        patch.setattr("vqar_pipeline.core.gpu.is_usable", lambda index: True)
         patch.setattr(threading.Thread, "run", run_with_it)
         patch.setattr(torch.cuda, "get_device_name", lambda device: "Tesla T4")
         patch.setattr(torch.cuda, "get_device_capability", lambda device: (7, 5))

@@ -7,9 +7,9 @@ import torch
 import transformers as hf
 from PIL import Image
 
-from vqar_pipeline.detectors import DetectorConfig
 from vqar_pipeline.stages.extract_features import extract_features
 from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
+from vqar_pipeline.vision.detectors import DetectorConfig
 
 QUERIES = 24
 STAGES = {"embedding_size": 8, "hidden_sizes": [8] * 4, "depths": [1] * 4}

@@ -18,20 +18,24 @@ from transformers import BertConfig, BertModel, BertTokenizer
 from vqar_pipeline.artifacts import features, translations
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.questions import read_originals
-from vqar_pipeline.artifacts.sources import Source
-from vqar_pipeline.artifacts.stamp import Stamp
-from vqar_pipeline.config import merged
+from vqar_pipeline.artifacts.split import Split
+from vqar_pipeline.core.config import merged
+from vqar_pipeline.core.processes import Processes
 from vqar_pipeline.language.words import tokens
 from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
 from vqar_pipeline.stages.build_similar import SimilarConfig, build_similar
 from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
 from vqar_pipeline.stages.index_overlap import OverlapConfig, index_overlap
+from vqar_pipeline.storage.sources import Source
+from vqar_pipeline.storage.stamp import Stamp
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.data.corpus import TrainingQuestions
-from vqar_trainer.evaluation.scores import References
-from vqar_trainer.processes import Processes
-from vqar_trainer.resolve import resolve
-from vqar_trainer.train import assemble, starting_checkpoint
+from vqar_trainer.data.references import References
+from vqar_trainer.evaluation.evaluate import evaluate, open_systems
+from vqar_trainer.evaluation.questions import QuestionSet
+from vqar_trainer.runs.resolve import resolve
+from vqar_trainer.systems.results_file import ResultsFile
+from vqar_trainer.training.train import assemble, starting_model
 
 THINGS = ["cat", "dog", "car", "cup"]
 LABELS = [*THINGS, "wall"]
@@ -116,7 +120,7 @@ def add_features(workspace, regions_by_image, detector="toy", labels=LABELS):
         for key, found in regions_by_image.items()
     ]
     folder = features.feature_folder(workspace.features)
-    with folder.claimed():
+    with folder.locked():
         folder.write_manifest(stamp)
         folder.run(
             images,
@@ -132,7 +136,7 @@ def add_translations(workspace, split, candidates_of):
     inputs = Freshness(workspace).require([f"questions/{split}"])
     stamp = Stamp(inputs=inputs, summary={"models": ["google-t5/t5-small"]})
     wordings = read_originals(workspace, split)["question"].unique().to_pylist()
-    with folder.claimed():
+    with folder.locked():
         round_trips = [(text, candidates_of(text)) for text in wordings]
         translations.write_shard(folder.path / "000000.parquet", "toy", round_trips, stamp)
         folder.write_manifest(stamp.with_(fingerprint=translations.shards_fingerprint(folder)))
@@ -201,9 +205,17 @@ def updater(workspace, recipe, settings):
     config = resolve(workspace, recipe, settings)
     store = None if config.blind else Freshness(workspace).store
     questions = TrainingQuestions(workspace, config.train_splits, store)
-    return assemble(
-        config, questions, starting_checkpoint(config, questions), Processes(config.device)
-    )
+    return assemble(config, questions, starting_model(config, questions), Processes(config.device))
+
+
+def evaluate_run(workspace, name, split, **options):
+    split = Split(workspace, split)
+    return evaluate(*open_systems(split, [name]), QuestionSet(split, **options))
+
+
+def evaluate_results(workspace, path, split):
+    split = Split(workspace, split)
+    return evaluate(ResultsFile(path, split), QuestionSet(split))
 
 
 def references(answers):

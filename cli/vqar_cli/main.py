@@ -7,9 +7,10 @@ from collections.abc import Callable
 import typer
 
 from vqar_cli.commands import exchange, models, scoring, stages, workflows
+from vqar_cli.commands.base import Output, as_command
+from vqar_pipeline.core.memory import memory_advice, reuse_freed_memory
+from vqar_pipeline.core.progress import console, is_main_process, printable
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.memory import memory_advice
-from vqar_pipeline.progress import console, printable
 
 app = typer.Typer(
     help="Train VQA models that hold their answer when the question is reworded or the "
@@ -18,7 +19,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-PANELS: dict[str, list[Callable[..., None]]] = {
+PANELS: dict[str, list[Callable[..., Output]]] = {
     "Start here": [workflows.demo, workflows.run, workflows.status],
     "Bring data in, take it out": [
         exchange.download,
@@ -43,14 +44,15 @@ PANELS: dict[str, list[Callable[..., None]]] = {
 }
 for panel, commands in PANELS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(command.__name__.replace("_", "-"), rich_help_panel=panel)(as_command(command))
 
 
 def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    console.quiet = os.environ.get("RANK", "0") != "0"
+    console.quiet = not is_main_process()
+    reuse_freed_memory()
     try:
         with memory_advice("vqar was running"):
             app(prog_name="vqar")

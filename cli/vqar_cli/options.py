@@ -7,26 +7,32 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from typer import Option
 
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.workers import Executor
+from vqar_pipeline.storage.workers import Executor
 from vqar_pipeline.workspace import Workspace
 
 if TYPE_CHECKING:
-    from vqar_pipeline.artifacts.stamp import Stamp
-    from vqar_pipeline.config import Config
+    from vqar_pipeline.core.config import Config
+    from vqar_pipeline.storage.stamp import Stamp
 
 C = TypeVar("C", bound="Config")
 
-DEFAULT_WORKSPACE = Workspace.DEFAULT
-WorkspacePath = Annotated[
-    Path, Option("--workspace", "-w", envvar="VQAR_WORKSPACE", help="The folder of artifacts.")
-]
-Features = Annotated[
-    Path | None, Option("--features", help="A feature store in place of the workspace's own.")
-]
-Split = Annotated[str, Option("--split", help="The split's name.")]
+
+def _workspace(
+    workspace: Annotated[
+        Path, Option("--workspace", "-w", envvar="VQAR_WORKSPACE", help="The folder of artifacts.")
+    ] = Workspace.DEFAULT,
+    features: Annotated[
+        Path | None, Option(help="A feature store in place of the workspace's own.")
+    ] = None,
+) -> Workspace:
+    return Workspace(workspace, features)
+
+
+# A parameter of such a type stands for the options of the function that makes its value.
+Space = Annotated[Workspace, _workspace]
+SplitName = Annotated[str, Option("--split", help="The split's name.")]
 Force = Annotated[bool, Option("--force", help="Replace what was made with other settings.")]
-Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Where = Annotated[
+ExecutorName = Annotated[
     Executor,
     Option("--executor", help="Compute in this process, on each GPU here, or on a Ray cluster."),
 ]
@@ -42,16 +48,14 @@ def given(**options: Any) -> dict[str, Any]:
 
 
 def settings(kind: type[C], earlier: Iterable["Stamp | None"], options: Mapping[str, Any]) -> C:
-    """What the user leaves out stays as it was in the earlier artifacts, the last one first.
-
-    An empty value unsets a stored one.
+    """The `options` that are its fields. What the user leaves out stays as it was in the earlier
+    artifacts, the last one first, and an empty value unsets it.
     """
-    from vqar_pipeline.config import parse
+    from vqar_pipeline.core.config import parse
 
-    kept = {key: value for stamp in earlier if stamp for key, value in stamp.settings.items()}
-    kept = {key: value for key, value in kept.items() if key in kind.model_fields}
-    unset = {key: None for key, value in options.items() if value == ""}
-    return parse(kind, kept | dict(options) | unset, "Options")
+    values = {key: value for stamp in earlier if stamp for key, value in stamp.settings.items()}
+    values |= {key: None if value == "" else value for key, value in given(**options).items()}
+    return parse(kind, {key: values[key] for key in values if key in kind.model_fields}, "Options")
 
 
 def pairs(option: str, assignments: Iterable[str] | None) -> dict[str, str]:
@@ -68,8 +72,8 @@ def overrides(assignments: Iterable[str]) -> dict[str, Any]:
     """`a.b=1` as `{"a": {"b": 1}}`."""
     import yaml
 
-    from vqar_pipeline.config import merged
-    from vqar_pipeline.files import parse_yaml
+    from vqar_pipeline.core.config import merged
+    from vqar_pipeline.core.files import parse_yaml
 
     layers = []
     for key, text in pairs("--set", assignments).items():

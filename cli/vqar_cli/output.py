@@ -1,7 +1,6 @@
 """Results, on stdout."""
 
 import json
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -9,12 +8,11 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from vqar_pipeline.progress import printable
+from vqar_pipeline.core.progress import is_main_process, printable
 
 
 def _console() -> Console:
-    quiet = os.environ.get("RANK", "0") != "0"
-    console = Console(markup=False, highlight=False, emoji=False, quiet=quiet)
+    console = Console(markup=False, highlight=False, emoji=False, quiet=not is_main_process())
     if not console.is_terminal:
         console.width = 200  # a pipe has no edge to wrap at
     return console
@@ -53,24 +51,18 @@ def describe(summary: Mapping[str, Any]) -> str:
     return ", ".join(parts)
 
 
-def print_summary(subject: object, summary: Mapping[str, Any], as_json: bool) -> None:
-    if as_json:
-        print_json(summary)
-    else:
-        say(f"{subject}: {describe(summary)}")
-
-
 def print_scores(result: Mapping[str, Any]) -> None:
-    from vqar_trainer.evaluation.summary import TITLES, coverage, flat, notes
+    from vqar_trainer.evaluation.figures import FIGURES, flat
+    from vqar_trainer.evaluation.summary import coverage, notes
 
     def row(title: str, figures: Mapping[str, Any], name: str) -> list[str]:
         low, high = flat(figures["intervals"])[name]
         return [title, f"{flat(figures)[name]:.2f}", f"{low:.1f} to {high:.1f}"]
 
-    rows = [row(TITLES[name], result, name) for name in flat(result)]
+    rows = [row(FIGURES[name].name, result, name) for name in flat(result)]
     types = list(result["by_answer_type"].items())
     rows[1:1] = [row(f"  {name}", figures, "vqa_score") for name, figures in types]
-    subject = result.get("run") or result["predictions"]
+    subject = result.get("predictions") or result["system"]
     title = f"{result['split']}: {result['questions']:,} questions"
     print_table([title, subject, "95% interval"], rows, numeric=True)
     for line in coverage(result, flat(result["counts"])):

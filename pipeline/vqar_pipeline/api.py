@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from vqar_pipeline.artifacts.features import Regions
 from vqar_pipeline.artifacts.freshness import Freshness
-from vqar_pipeline.artifacts.stamp import read_table
+from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.artifacts.translations import read_translations
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.storage.stamp import read_table
+from vqar_pipeline.vision.regions import Regions
 from vqar_pipeline.workspace import Workspace
 
 
@@ -29,14 +30,14 @@ class Artifacts:
         return self._table("questions", split)
 
     def translations(self, split: str = "train") -> pa.Table:
-        Freshness(self.workspace).require([f"translations/{split}"])
+        Split(self.workspace, split).require("translations")
         return read_translations(self.workspace, split)
 
     def rephrasings(self, split: str = "train") -> pa.Table:
         return self._table("rephrase", split)
 
     def rejects(self, split: str = "train") -> pa.Table:
-        Freshness(self.workspace).require([f"rephrase/{split}"])
+        Split(self.workspace, split).require("rephrase")
         return read_table(self.workspace.rejects(split))
 
     def similar(self, split: str = "train") -> pa.Table:
@@ -75,5 +76,5 @@ class Artifacts:
         return found
 
     def _table(self, kind: str, split: str) -> pa.Table:
-        Freshness(self.workspace).require([f"{kind}/{split}"])
+        Split(self.workspace, split).require(kind)
         return read_table(getattr(self.workspace, kind)(split))

@@ -15,7 +15,7 @@ class StaleError(VqarError):
     """An artifact was made from inputs that have since changed."""
 
 
-def some(items: Iterable[object], limit: int = 5, separator: str = ", ") -> str:
+def abridged(items: Iterable[object], limit: int = 5, separator: str = ", ") -> str:
     """A few examples for a message: `1, 2, 3 and 40 more`."""
     names = [str(item) for item in items]
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""

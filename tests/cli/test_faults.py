@@ -15,12 +15,12 @@ import yaml
 from tests import toy
 from tests.pipeline.test_import_features import bottom_up
 from vqar_pipeline.artifacts.features import FeatureStore, feature_folder
-from vqar_pipeline.artifacts.stamp import read_table
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.writing import sole_writer
-from vqar_trainer.curves import Curves
-from vqar_trainer.tensor_files import read_tensors
-from vqar_trainer.updater import Updater
+from vqar_pipeline.storage.stamp import read_table
+from vqar_pipeline.storage.writing import write_lock
+from vqar_trainer.runs.tensor_files import read_tensors
+from vqar_trainer.training.curves import Curves
+from vqar_trainer.training.updater import Updater
 
 # By the artifact that each writes.
 COMMANDS = {
@@ -56,7 +56,7 @@ def room_for_files_of(size):
 def test_a_second_writer_is_told(vqar, workspace, inputs, artifact):
     command = COMMANDS.get(artifact, "back-translate --split dev")
     before = toy.snapshot(workspace.root)
-    with sole_writer(workspace.root / artifact, is_folder=artifact.endswith("/")):
+    with write_lock(workspace.root / artifact, is_folder=artifact.endswith("/")):
         result = vqar(*command.split())
     assert f"Another vqar process is writing workspace/{artifact.rstrip('/')}." in result.err
     assert result.status == 1 and toy.snapshot(workspace.root) == before
@@ -65,7 +65,7 @@ def test_a_second_writer_is_told(vqar, workspace, inputs, artifact):
 def test_a_plan_made_before_another_writer_finished_is_not_carried_out(workspace):
     folder = feature_folder(workspace.features)
     toy.add_features(workspace, {999: None})
-    with pytest.raises(VqarError, match="has just written"), folder.claimed():
+    with pytest.raises(VqarError, match="has just written"), folder.locked():
         pass
 
 

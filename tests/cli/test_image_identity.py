@@ -16,7 +16,7 @@ from tests.cli.test_results_files import write
 from tests.pipeline.test_import_features import BOXES, FEATURES, bottom_up
 from vqar_pipeline.api import Artifacts
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.image_names import locate_images
+from vqar_pipeline.vision.image_names import locate_images
 from vqar_trainer.api import Batches
 
 

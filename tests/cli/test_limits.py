@@ -14,9 +14,9 @@ import torch
 from PIL import Image
 
 from tests import toy
-from vqar_pipeline import limits
-from vqar_pipeline.detectors.arrays_only import read_arrays
-from vqar_pipeline.images import open_image
+from vqar_pipeline.core import limits
+from vqar_pipeline.vision.detectors.arrays_only import read_arrays
+from vqar_pipeline.vision.images import open_image
 
 
 def nested(levels):

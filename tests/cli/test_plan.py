@@ -6,12 +6,12 @@ import yaml
 
 from tests import toy
 from tests.cli.test_commands import states
-from vqar_cli.plan import BUILT_IN, read_plan
-from vqar_pipeline.demo_data import PLURALS, write_demo_split
+from vqar_cli.demo.collages import PLURALS, write_demo_split
+from vqar_cli.plans.plan import BUILT_IN, read_plan
 from vqar_trainer.recipes import BUILT_IN as RECIPES
-from vqar_trainer.requirements import needs
-from vqar_trainer.resolve import check_recipe
-from vqar_trainer.runs import Run
+from vqar_trainer.runs.resolve import check_recipe
+from vqar_trainer.runs.run import Run
+from vqar_trainer.training.requirements import needs
 
 
 @pytest.fixture

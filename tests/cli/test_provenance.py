@@ -13,7 +13,7 @@ from tests import tiny_detectors, toy
 from tests.cli.test_commands import states, tiny
 from tests.cli.test_results_files import write
 from vqar_pipeline.api import Artifacts
-from vqar_pipeline.artifacts.stamp import read_stamp
+from vqar_pipeline.storage.stamp import read_stamp
 
 FIRST, SECOND = "a" * 40, "b" * 40
 

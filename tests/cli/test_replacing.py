@@ -15,13 +15,12 @@ from tests.cli.test_faults import cut, flip
 from tests.pipeline.conftest import marian  # noqa: F401
 from tests.pipeline.test_back_translate import ENGLISH, add_questions
 from tests.pipeline.test_import_features import bottom_up
-from vqar_cli.status import survey
-from vqar_pipeline import extraction
-from vqar_pipeline.stages import back_translate, import_features
+from vqar_cli.commands.status import artifact_states
+from vqar_pipeline.stages import back_translate, extraction, import_features
 
 
 def visible(workspace):
-    survey(workspace)  # any reader completes a move that was cut short
+    artifact_states(workspace)  # any reader completes a move that was cut short
     return {name: value for name, value in toy.contents(workspace).items() if "/." not in name}
 
 
@@ -90,7 +89,7 @@ def test_a_replacement_resumes_by_name_and_spares_the_users_files(
     vqar(*first)
     (workspace.run("toy") / "notes.txt").write_text("mine")
     with monkeypatch.context() as patch:
-        patch.setattr("vqar_trainer.processes.Processes.any", lambda self, flag: True)
+        patch.setattr("vqar_pipeline.core.processes.Processes.any", lambda self, flag: True)
         assert "Stopped at step 1" in vqar(*first, *change, "--force").err
     assert "its replacement is unfinished" in vqar("status").out
     assert vqar("evaluate", "toy", "--split", "dev", "--json").json()["checkpoint"].endswith("2)")

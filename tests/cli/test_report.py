@@ -12,15 +12,15 @@ from PIL import Image
 
 from tests import toy
 from tests.cli.test_commands import DOCS, tiny
+from vqar_cli.demo.collages import write_demo_split
 from vqar_pipeline.api import Artifacts
 from vqar_pipeline.artifacts.features import FeatureStore
-from vqar_pipeline.artifacts.stamp import write_stamp
-from vqar_pipeline.demo_data import write_demo_split
+from vqar_pipeline.storage.stamp import write_stamp
 from vqar_pipeline.workspace import Workspace
-from vqar_trainer.data.inputs import Wordings, gather_inputs
-from vqar_trainer.evaluation.summary import TITLES
+from vqar_trainer.data.inputs import Inputs, Wordings, gather_regions
+from vqar_trainer.evaluation.figures import FIGURES
 from vqar_trainer.predictor import Predictor
-from vqar_trainer.runs import Run
+from vqar_trainer.runs.run import Run
 
 HOSTILE = "<script>alert(1)</script> $\\input{x}$ 5% | =cmd() [a](b) \x9b2J"
 
@@ -98,7 +98,9 @@ def test_many_systems_become_rows_and_lose_no_figure(vqar, workspace, bert):
     assert few["dev: 60 questions", "Training time", "baseline"] == f"0:00:{round(seconds):02}"
     page = Page(workspace.root / "reports" / "dev.html")
     assert all(
-        title in page.text for title in (*TITLES.values(), "Training time") if "mask" not in title
+        title in page.text
+        for title in (*(f.name for f in FIGURES.values()), "Training time")
+        if "mask" not in title
     )
 
 
@@ -183,9 +185,11 @@ def test_predict_needs_only_the_runs_folder(vqar, bert, tmp_path):
     assert scores["counts"]["flip_rate_masked"] == len(masked) > 3
     # What the run says of the first image's questions, from the stored features.
     run, asked = Run(Workspace(), "baseline"), Artifacts().questions().slice(0, 5)
-    questions, checkpoint = asked["question"].to_pylist(), run.checkpoint(run.finished_config())
+    questions, checkpoint = asked["question"].to_pylist(), run.classifier(run.finished_config())
     store, wordings = FeatureStore(Workspace().features), Wordings(questions, checkpoint.tokenizer)
-    inputs = gather_inputs(wordings, np.arange(5), store, store.rows(["train-0"] * 5))
+    inputs = Inputs(
+        *wordings.take(np.arange(5)), *gather_regions(store, store.rows(["train-0"] * 5))
+    )
     confidences, chosen = checkpoint.model.eval()(inputs.to("cpu")).sigmoid().max(1)
     expected = [
         (checkpoint.vocabulary.answers[index], pytest.approx(confidence, abs=1e-3))
@@ -204,11 +208,11 @@ def test_predict_needs_only_the_runs_folder(vqar, bert, tmp_path):
 
     # Here the answer hangs on the third region alone.
     predictor = Predictor("model")
-    predictor.checkpoint.model.forward = lambda inputs: torch.outer(
-        inputs.region_mask[:, 2] * 3.0 - 1, torch.eye(len(predictor.checkpoint.vocabulary))[1]
+    predictor.classifier.model.forward = lambda inputs: torch.outer(
+        inputs.region_mask[:, 2] * 3.0 - 1, torch.eye(len(predictor.classifier.vocabulary))[1]
     )
     (answer,) = predictor("photo.jpg", "What?")
-    assert answer.answer == predictor.checkpoint.vocabulary.answers[1]
+    assert answer.answer == predictor.classifier.vocabulary.answers[1]
     assert answer.confidence == pytest.approx(0.8808, abs=1e-4)
     assert [region.weight for region in answer.evidence] == [3]
 

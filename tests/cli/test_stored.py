@@ -11,7 +11,7 @@ import pytest
 
 from tests import toy
 from vqar_pipeline.api import Artifacts
-from vqar_pipeline.artifacts.stamp import FORMAT
+from vqar_pipeline.storage.stamp import FORMAT
 from vqar_pipeline.workspace import Workspace
 
 

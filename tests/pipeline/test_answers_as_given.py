@@ -10,9 +10,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.pipeline.test_question_formats import delimited, load
+from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.stages.export import export
-from vqar_trainer.evaluation.scorer import Scorer
+from vqar_trainer.evaluation.questions import QuestionSet
 
 STRINGS = ["[1987, 1991]", "[unreadable]", "{x}", "[0, 1]", "a;b", "a|b", "red, white and blue"]
 
@@ -68,9 +69,11 @@ def test_any_soft_labels_keep_their_scores_also_through_an_export(empty, tmp_pat
     ]:
         load(empty, tmp_path / name, **options)
         for scoring, answer in zip(["official", *["normalised"] * 4], answers, strict=True):
-            scorer = Scorer(empty, "train", scoring)
-            kept = [labels[int(key) - 1] for key in scorer.questions["question_id"].to_pylist()]
-            assert scorer.scores([answer] * len(kept)).tolist() == [k.get(answer, 0) for k in kept]
+            asked = QuestionSet(Split(empty, "train"), scoring)
+            kept = [labels[int(key) - 1] for key in asked.table["question_id"].to_pylist()]
+            assert asked.vqa_scores([answer] * len(kept)).tolist() == [
+                k.get(answer, 0) for k in kept
+            ]
             assert len(kept) >= sum(map(bool, labels))
 
 

@@ -13,7 +13,7 @@ from tests import toy
 from tests.pipeline.conftest import SENTENCES
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.errors import MissingError, StaleError, VqarError
-from vqar_pipeline.language.pivots import BY_NAME, SETS, Leg, Pivot, resolve_pivots
+from vqar_pipeline.language.pivots import BY_NAME, SETS, Direction, Pivot, resolve_pivots
 from vqar_pipeline.language.translator import Translator
 from vqar_pipeline.stages import back_translate as stage
 from vqar_pipeline.stages.back_translate import TranslateConfig, back_translate
@@ -203,8 +203,8 @@ def built_in(config, marian, monkeypatch):
 
     def make(**pivots):
         for name, (tag, back) in pivots.items():
-            forward = Leg(model=str(marian / "out"), prompt=tag and f">>{tag}<< ")
-            pivot = Pivot(name=name, forward=forward, back=Leg(model=str(marian / back)))
+            forward = Direction(model=str(marian / "out"), prompt=tag and f">>{tag}<< ")
+            pivot = Pivot(name=name, forward=forward, back=Direction(model=str(marian / back)))
             monkeypatch.setitem(BY_NAME, name, pivot)
         monkeypatch.setitem(SETS, "set", list(pivots))
         return config.model_copy(update={"pivots": "set", "all_pivots": True})

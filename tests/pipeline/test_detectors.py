@@ -11,18 +11,18 @@ from transformers import RTDetrImageProcessor
 from tests import tiny_detectors as tiny
 from tests.pipeline.conftest import ARCHITECTURE, faster_rcnn
 from tests.stand_in_gpu import stand_in_gpu
-from vqar_pipeline import notices
 from vqar_pipeline.artifacts.features import FeatureStore
-from vqar_pipeline.detectors import DetectorConfig, Picture, load_detector
+from vqar_pipeline.core.progress import NOTICES
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.vision.detectors import DetectorConfig, Picture, load_detector
 
 TRANSFORMERS = ["detr", "conditional_detr", "yolos", "rt_detr", "d_fine", "lw_detr", "rf_detr"]
 KINDS = [*TRANSFORMERS, "resnet", "faster_rcnn"]
 
 
 @pytest.fixture(autouse=True)
-def nothing_heard(monkeypatch):
-    monkeypatch.setattr(notices, "_heard", [])
+def nothing_heard():
+    NOTICES.clear()
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def options(tmp_path_factory):
 def detect(options, **more):
     detector, image = load_detector(DetectorConfig(**options | more), {}), tiny.noise()
     pixels = detector.prepare(image)
-    (regions,) = detector.detect(pixels[None], [Picture("", None, image.size)])
+    (regions,) = detector.detect(pixels[None], [Picture(None, image.size)])
     return detector, pixels, regions
 
 

@@ -11,9 +11,9 @@ from tests import toy
 from tests.pipeline.conftest import shapes
 from tests.pipeline.test_extract_features import add_images
 from vqar_pipeline.artifacts.features import FeatureStore
-from vqar_pipeline.detectors import DetectorConfig, Picture, load_detector
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.stages.extract_features import extract_features
+from vqar_pipeline.vision.detectors import DetectorConfig, Picture, load_detector
 
 pytest.importorskip("detectron2", reason="detectron2 is not installed; run `make test-detectron2`")
 
@@ -118,12 +118,12 @@ def test_heads_run_in_chunks_and_in_the_precision_asked_for(tmp_path, kind, monk
         inputs.clear()
         detector.head.register_forward_pre_hook(lambda _, given: inputs.append(len(given[0])))
         pixels = torch.stack([detector.prepare(image) for image in images])
-        found = detector.detect(pixels, [Picture("", None, image.size) for image in images])
+        found = detector.detect(pixels, [Picture(None, image.size) for image in images])
         return [torch.from_numpy(regions.features).mean(0) for regions in found]
 
     whole = detect("auto")
     assert max(inputs) > 8 and "at most 50 regions" in capsys.readouterr().err
-    monkeypatch.setattr("vqar_pipeline.detectors.detectron.PROPOSALS_AT_ONCE", 8)
+    monkeypatch.setattr("vqar_pipeline.vision.detectors.detectron.PROPOSALS_AT_ONCE", 8)
     torch.testing.assert_close(detect("float32"), whole, atol=1e-4, rtol=1e-4)
     assert max(inputs) == 8
     for exact, rounded in zip(whole, detect("bfloat16"), strict=True):

@@ -12,25 +12,26 @@ from tests import tiny_detectors as tiny
 from tests import toy
 from tests.pipeline.conftest import SENTENCES
 from vqar_cli import main as cli
-from vqar_pipeline import gpu, notices
 from vqar_pipeline.artifacts.features import FeatureStore
-from vqar_pipeline.device import best_device, best_dtype
+from vqar_pipeline.core import gpu
+from vqar_pipeline.core.device import best_device, best_dtype
+from vqar_pipeline.core.memory import memory_advice
+from vqar_pipeline.core.progress import NOTICES, notify
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.encoder import SentenceEncoder
 from vqar_pipeline.language.translator import Translator
-from vqar_pipeline.memory import memory_advice
-from vqar_pipeline.workers import hire, on_gpus
+from vqar_pipeline.storage.workers import on_gpus, start_workers
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.predictor import Predictor
-from vqar_trainer.resolve import resolve
-from vqar_trainer.train import train
+from vqar_trainer.runs.resolve import resolve
+from vqar_trainer.training.train import train
 
 PIPS = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]
 
 
 @pytest.fixture(autouse=True)
-def nothing_heard(monkeypatch):
-    monkeypatch.setattr(notices, "_heard", [])
+def nothing_heard():
+    NOTICES.clear()
 
 
 @pytest.fixture
@@ -124,15 +125,15 @@ def test_translation_without_int8_runs_in_float32(marian, monkeypatch, capsys):
 
 
 def say_where(tool):
-    notices.notify("On the GPU.")
+    notify("On the GPU.")
     return os.getpid()
 
 
 def test_workers_notices_are_given_once_by_their_parent(monkeypatch, capfd):
     monkeypatch.setattr(on_gpus, "visible_gpus", lambda: ["90", "91"])
-    with hire("gpus", dict) as workers:
-        assert os.getpid() not in (workers.ask(say_where), workers.ask(say_where))
-    assert capfd.readouterr().err.count("On the GPU.") == 1 and notices._heard == ["On the GPU."]
+    with start_workers("gpus", dict) as workers:
+        assert os.getpid() not in (workers.call(say_where), workers.call(say_where))
+    assert capfd.readouterr().err.count("On the GPU.") == 1 and list(NOTICES) == ["On the GPU."]
 
 
 def fill_the_gpu(*_):

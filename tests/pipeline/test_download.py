@@ -6,10 +6,10 @@ from threading import Thread
 
 import pytest
 
-from vqar_pipeline import limits
 from vqar_pipeline.artifacts.questions import image_files
-from vqar_pipeline.downloads import fetch, unpack
+from vqar_pipeline.core import limits
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.readers.downloads import fetch, unpack
 from vqar_pipeline.stages.download import download
 
 

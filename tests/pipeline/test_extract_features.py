@@ -13,19 +13,19 @@ from transformers import AutoImageProcessor, AutoModel, AutoModelForObjectDetect
 
 from tests import toy
 from tests.pipeline.conftest import ARCHITECTURE, SHAPE_SIZE, faster_rcnn, shapes
-from vqar_pipeline import extraction as stage
-from vqar_pipeline.artifacts import sources
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.artifacts.freshness import Freshness
-from vqar_pipeline.boxes import best_iou
-from vqar_pipeline.detectors import DetectorConfig
+from vqar_pipeline.core.files import file_digest
 from vqar_pipeline.errors import MissingError, StaleError, VqarError
-from vqar_pipeline.files import file_digest
-from vqar_pipeline.images import open_image
+from vqar_pipeline.stages import extraction as stage
 from vqar_pipeline.stages.extract_features import extract_features
 from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
+from vqar_pipeline.storage import sources
+from vqar_pipeline.storage.writing import write_lock
+from vqar_pipeline.vision.boxes import best_iou
+from vqar_pipeline.vision.detectors import DetectorConfig
+from vqar_pipeline.vision.images import open_image
 from vqar_pipeline.workspace import Workspace
-from vqar_pipeline.writing import sole_writer
 
 DETR = "facebook/detr-resnet-50"
 
@@ -247,7 +247,7 @@ def test_refusals_leave_the_store_as_it_was(empty, rcnn, tmp_path):
             extract_features(empty, rcnn.model_copy(update=change), force)
         assert toy.snapshot(empty.root) == before
     smaller = rcnn.model_copy(update={"regions": 5})
-    with sole_writer(empty.features, True), pytest.raises(VqarError, match="Another vqar process"):
+    with write_lock(empty.features, True), pytest.raises(VqarError, match="Another vqar process"):
         extract_features(empty, smaller, force=True)
     extract_features(empty, smaller, force=True)
     assert FeatureStore(empty.features).max_regions == 5

@@ -10,11 +10,11 @@ from torchvision.ops import MultiScaleRoIAlign
 
 from tests import toy
 from tests.pipeline.conftest import ARCHITECTURE, SHAPE_SIZE, shapes
-from vqar_pipeline.boxes import best_iou
-from vqar_pipeline.detectors import DetectorConfig, Picture, load_detector
-from vqar_pipeline.detectors.pooling import pool
-from vqar_pipeline.device import best_dtype, side_by_side
+from vqar_pipeline.core.device import best_dtype, parallel_map
 from vqar_pipeline.language.encoder import SentenceEncoder
+from vqar_pipeline.vision.boxes import best_iou
+from vqar_pipeline.vision.detectors import DetectorConfig, Picture, load_detector
+from vqar_pipeline.vision.detectors.pooling import pool
 
 # These use the best device there is, so the second runs on a GPU or not at all.
 ANYWHERE = ["here", pytest.param("gpu", marks=pytest.mark.gpu)]
@@ -47,7 +47,7 @@ def test_faster_rcnn_in_bfloat16_finds_the_regions_of_float32(rcnn_files, where)
         detector = load_detector(
             DetectorConfig(detector=ARCHITECTURE, **settings, **rcnn_files), {}
         )
-        found += detector.detect(detector.prepare(image)[None], [Picture("", None, image.size)])
+        found += detector.detect(detector.prepare(image)[None], [Picture(None, image.size)])
     exact, rounded = (regions.boxes for regions in found)
     assert best_iou(exact, rounded).min() > 0.9
     exact, rounded = (torch.from_numpy(r.features[r.labels.argsort()]) for r in found)
@@ -63,7 +63,7 @@ def test_encoding_in_sorted_batches_gives_the_librarys_vectors(bert, where, prec
     np.testing.assert_allclose(SentenceEncoder(bert, precision).encode(texts), expected, atol=error)
 
 
-def test_side_by_side_keeps_the_order_and_the_thread_count():
+def test_parallel_map_keeps_the_order_and_the_thread_count():
     before, together = torch.get_num_threads(), threading.Barrier(2, timeout=30)
     torch.set_num_threads(2)
 
@@ -72,7 +72,7 @@ def test_side_by_side_keeps_the_order_and_the_thread_count():
         return item, torch.get_num_threads()
 
     try:
-        assert list(side_by_side(work, range(6))) == [(item, 1) for item in range(6)]
+        assert list(parallel_map(work, range(6))) == [(item, 1) for item in range(6)]
         assert torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(before)
@@ -88,9 +88,8 @@ def test_side_by_side_keeps_the_order_and_the_thread_count():
         pytest.param(set(), torch.float32, id="Intel with AVX2"),
     ],
 )
-def test_a_cpu_uses_bfloat16_only_if_that_is_faster(monkeypatch, flags, dtype):
-    maker = {"sse4a": "sse4a" in flags}
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: maker, raising=False)
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: "avx512_bf16" in flags)
-    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: "amx_tile" in flags)
+def test_a_cpu_uses_bfloat16_only_if_that_is_faster(monkeypatch, tmp_path, flags, dtype):
+    maker = "AuthenticAMD" if "sse4a" in flags else "GenuineIntel"
+    (tmp_path / "cpuinfo").write_text(f"vendor_id\t: {maker}\nflags\t\t: fpu {' '.join(flags)}\n")
+    monkeypatch.setattr("vqar_pipeline.core.device.CPU_FLAGS", tmp_path / "cpuinfo")
     assert best_dtype(torch.device("cpu")) == dtype

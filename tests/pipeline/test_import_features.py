@@ -9,8 +9,8 @@ from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.stages.import_features import DumpConfig, import_features
 from vqar_pipeline.stages.index_overlap import OverlapConfig, index_overlap
-from vqar_trainer.resolve import resolve
-from vqar_trainer.train import train
+from vqar_trainer.runs.resolve import resolve
+from vqar_trainer.training.train import train
 
 BOXES = toy.BOXES[:3]
 FEATURES = np.arange(15, dtype=np.float32).reshape(3, 5)

@@ -7,8 +7,8 @@ from PIL import Image
 from tests import toy
 from vqar_pipeline.artifacts.questions import image_files
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.image_names import locate_images
 from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
+from vqar_pipeline.vision.image_names import locate_images
 
 QUESTIONS = [
     {"question_id": 10, "image_id": 1, "question": "Is it a café?"},
@@ -28,7 +28,7 @@ def config(folder, questions=QUESTIONS, annotations=ANNOTATIONS, encoding="utf-8
     return ImportConfig(**files, **more)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_official_layout(empty, tmp_path, encoding):
     stamp = import_questions(empty, "dev", config(tmp_path, encoding=encoding))
     assert pq.read_table(empty.questions("dev")).select(range(6)).to_pydict() == {
@@ -56,6 +56,7 @@ def test_official_layout(empty, tmp_path, encoding):
         ({"annotations": ANNOTATIONS[:1]}, "no answers for questions 10, 11"),
         ({"annotations": [ANNOTATIONS[0] | {"image_id": 9}]}, "is on image 2"),
         ({"encoding": "cp1252"}, "Save it as UTF-8"),
+        ({"encoding": "utf-16"}, "Save it as UTF-8"),
         ({"images": "nowhere"}, "is not a folder"),
     ],
 )

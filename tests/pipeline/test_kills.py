@@ -15,23 +15,22 @@ from tests.pipeline.conftest import ARCHITECTURE, SHAPE_SIZE, shapes
 from tests.pipeline.test_back_translate import ENGLISH, add_questions
 from tests.pipeline.test_extract_features import add_images
 from tests.pipeline.test_import_features import bottom_up
-from vqar_pipeline import extraction
 from vqar_pipeline.artifacts.features import FeatureStore
-from vqar_pipeline.detectors import DetectorConfig
-from vqar_pipeline.stages import back_translate, import_features
+from vqar_pipeline.stages import back_translate, extraction, import_features
 from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
 from vqar_pipeline.stages.build_similar import SimilarConfig, build_similar
 from vqar_pipeline.stages.extract_features import extract_features
 from vqar_pipeline.stages.import_questions import import_questions
 from vqar_pipeline.stages.index_overlap import OverlapConfig, index_overlap
+from vqar_pipeline.vision.detectors import DetectorConfig
 from vqar_pipeline.workspace import Workspace
-from vqar_trainer.resolve import resolve
-from vqar_trainer.train import train
+from vqar_trainer.runs.resolve import resolve
+from vqar_trainer.training.train import train
 
 STAGES = ["questions", "dump", "extract", "translate", "rephrase", "similar", "overlap", "train"]
 SLOW_IMPORTS = [
     "sentence_transformers",
-    "vqar_pipeline.detectors.faster_rcnn",
+    "vqar_pipeline.vision.detectors.faster_rcnn",
     "vqar_pipeline.language.translator",
     __name__,
 ]

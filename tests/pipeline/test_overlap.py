@@ -3,11 +3,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests import toy
-from vqar_pipeline.artifacts.features import Regions
 from vqar_pipeline.artifacts.overlap import read_overlap
-from vqar_pipeline.boxes import best_iou, covered_share
 from vqar_pipeline.language.relatedness import LabelMatcher
 from vqar_pipeline.stages.index_overlap import OverlapConfig, index_overlap
+from vqar_pipeline.vision.boxes import best_iou, covered_share
+from vqar_pipeline.vision.regions import Regions
 
 
 def pixels(box):

@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from vqar_pipeline.language.guard import objection
+from vqar_pipeline.language.guard import rejection_reason
 from vqar_pipeline.language.recasting import recast
 
 THINGS = ["bus", "man", "couch", "plane", "kid", "car", "tie"]
@@ -110,4 +110,4 @@ def test_plain_questions_still_vary():
     found = versions("Is the man on the couch?")
     assert len(found) > 40 and all(any(w in v for v in found) for w in ("guy", "sofa", "true"))
     plain = [version for version in found if re.fullmatch(r"is the \w+ on the \w+\?", version)]
-    assert plain and not any(objection("Is the man on the couch?", each) for each in plain)
+    assert plain and not any(rejection_reason("Is the man on the couch?", each) for each in plain)

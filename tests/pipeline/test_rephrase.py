@@ -6,9 +6,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests import toy
-from vqar_pipeline.language.guard import objection
+from vqar_pipeline.language.guard import rejection_reason
 from vqar_pipeline.language.pivots import MARIAN
-from vqar_pipeline.language.sieve import Sieve, SieveConfig
+from vqar_pipeline.language.selection import CandidateFilter, FilterConfig
 from vqar_pipeline.language.words import wording_key
 from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
 
@@ -86,8 +86,8 @@ from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
     ],
 )
 def test_guard(question, candidate, reason):
-    assert objection(question, candidate) == reason
-    assert objection(candidate, question) == reason
+    assert rejection_reason(question, candidate) == reason
+    assert rejection_reason(candidate, question) == reason
 
 
 def test_wordings_that_differ_in_a_sign_are_two_wordings_with_two_meanings():
@@ -95,7 +95,7 @@ def test_wordings_that_differ_in_a_sign_are_two_wordings_with_two_meanings():
     values += "|C++|C#|R&B|RB|5'|5\"|+|-|कल|काल"
     for first, second in combinations([f"Is it {v} here?" for v in values.split("|")], 2):
         assert wording_key(first) != wording_key(second)
-        assert objection(first, second), (first, second)
+        assert rejection_reason(first, second), (first, second)
 
 
 @pytest.mark.parametrize(
@@ -139,11 +139,11 @@ def marian_sample(reference_data):
 
     labels = {(r["question"], wording_key(r["candidate"])): r["label"] for r in read("labels.csv")}
     trips = [(r["question"], r["candidate"], r["pivot"]) for r in read("round-trips.csv")]
-    return trips, labels, kept_by(SieveConfig(), trips)
+    return trips, labels, kept_by(FilterConfig(), trips)
 
 
 def kept_by(config, trips):
-    sieve = Sieve(config)
+    sieve = CandidateFilter(config)
     sieve.add(trips)
     return {(v.question, wording_key(v.candidate)) for each in sieve.kept.values() for v in each}
 
@@ -152,7 +152,7 @@ def test_guard_on_real_marian_output(marian_sample):
     trips, labels, kept = marian_sample
     labelled = {question for question, _ in labels}
     unguarded = kept_by(
-        SieveConfig(guard=False, threshold=0.95), [t for t in trips if t[0] in labelled]
+        FilterConfig(guard=False, threshold=0.95), [t for t in trips if t[0] in labelled]
     )
     plain, default = (
         Counter(labels[k] for k in keys if k[0] in labelled) for keys in (unguarded, kept)

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests import toy
-from vqar_pipeline.neighbours import find_neighbours
+from vqar_pipeline.language.neighbours import find_neighbours
 from vqar_pipeline.stages.build_similar import SimilarConfig, build_similar, mine
 
 
@@ -62,7 +62,7 @@ def test_the_gpu_finds_what_the_cpu_finds():
 
 
 def test_the_search_process_has_no_torch():
-    code = "import sys, vqar_pipeline.neighbours; sys.exit('torch' in sys.modules)"
+    code = "import sys, vqar_pipeline.language.neighbours; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

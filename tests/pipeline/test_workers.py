@@ -14,13 +14,14 @@ from tests import toy
 from tests.pipeline.conftest import ARCHITECTURE, SHAPE_SIZE, shapes
 from tests.pipeline.test_back_translate import ENGLISH
 from tests.pipeline.test_extract_features import add_images
-from vqar_pipeline import extraction
-from vqar_pipeline.detectors import DetectorConfig
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.stages import back_translate as translation
+from vqar_pipeline.stages import extraction
 from vqar_pipeline.stages.extract_features import extract_features
-from vqar_pipeline.workers import hire, on_gpus, pool
-from vqar_pipeline.workers.on_ray import places
+from vqar_pipeline.storage.workers import on_gpus, start_workers
+from vqar_pipeline.storage.workers.on_ray import places
+from vqar_pipeline.vision.detectors import DetectorConfig
+from vqar_pipeline.vision.detectors.pooling import pool
 from vqar_pipeline.workspace import Workspace
 
 
@@ -75,7 +76,7 @@ def write_numbers(executor, folder, deaths):
     for number in range(deaths):
         (folder / f"fuse{number}").touch()
     shards, seen = {folder / f"{n}.txt": [n] for n in range(8)}, []
-    with hire(executor, partial(new_tool, folder / "tools")) as workers:
+    with start_workers(executor, partial(new_tool, folder / "tools")) as workers:
         work = partial(slow_at_first, folder)
         workers.write(work, shards, lambda _: seen.append(len(list(folder.glob("*.txt")))))
     assert seen == list(range(1, 9))
@@ -138,16 +139,19 @@ def fail(tool):
 
 def test_on_ray_a_killed_worker_is_replaced_and_errors_stay_short(cluster, tmp_path):
     assert len(write_numbers("ray", tmp_path, deaths=1)) <= 3 and not list(tmp_path.glob("fuse*"))
-    with hire("ray", dict) as workers, pytest.raises(VqarError, match=r"^On \S+: No such model\.$"):
-        workers.ask(fail)
+    with (
+        start_workers("ray", dict) as workers,
+        pytest.raises(VqarError, match=r"^On \S+: No such model\.$"),
+    ):
+        workers.call(fail)
 
 
 def test_with_no_cluster_this_machine_does_the_work(cluster, monkeypatch, tmp_path, capsys):
     monkeypatch.delenv("RAY_ADDRESS")
     monkeypatch.setattr("ray._private.services.find_gcs_addresses", cache(frozenset))
     monkeypatch.setenv("RAY_TMPDIR", str(tmp_path))
-    with hire("ray", os.getpid) as workers:
-        assert workers.ask(int) == os.getpid()
+    with start_workers("ray", os.getpid) as workers:
+        assert workers.call(int) == os.getpid()
     assert "No Ray cluster is running" in capsys.readouterr().err
 
 

@@ -12,13 +12,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from tests import toy
-from vqar_pipeline.artifacts.stamp import FORMAT
+from tests.toy import evaluate_run
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.stages.split import SplitConfig, carve
-from vqar_trainer.evaluation.evaluate import evaluate_run
-from vqar_trainer.resolve import resolve
-from vqar_trainer.train import train
-from vqar_trainer.updater import Updater
+from vqar_pipeline.storage.stamp import FORMAT
+from vqar_trainer.runs.resolve import resolve
+from vqar_trainer.training.train import train
+from vqar_trainer.training.updater import Updater
 
 scratch, stored = Path(sys.argv[1]), Path(__file__).with_name(f"format-{FORMAT}")
 bert = toy.tiny_bert(scratch / "bert")

@@ -7,17 +7,18 @@ import pytest
 import torch
 
 from tests import toy
-from vqar_pipeline.artifacts.features import FeatureStore, Regions
+from tests.toy import evaluate_run
+from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.language.recasting import recast
 from vqar_pipeline.language.words import tokens
 from vqar_pipeline.stages.index_overlap import OverlapConfig, index_overlap
+from vqar_pipeline.vision.regions import Regions
 from vqar_pipeline.workspace import Workspace
-from vqar_trainer.evaluation.evaluate import evaluate_run
 from vqar_trainer.methods.adversarial import AdversarialSettings, Generator, variation_kl
 from vqar_trainer.methods.losses import answer_loss, norms
 from vqar_trainer.models import masked_mean
-from vqar_trainer.resolve import resolve
-from vqar_trainer.train import train
+from vqar_trainer.runs.resolve import resolve
+from vqar_trainer.training.train import train
 
 
 def fit(workspace, name, recipe, settings):
@@ -291,7 +292,7 @@ def test_recasting_edits_only_the_rows_it_says(prepared, bert):
         prepared, "baseline", toy.options(bert, batch_size=100, methods=["recast"])
     )
     passes = next(updater.steps())
-    decode = updater.sampler.corpus.tokenizer.decode_batch
+    decode = updater.objective.trainable.tokenizer.decode_batch
     before = decode(passes[0].inputs.tokens.tolist(), skip_special_tokens=False)
     step = forward(updater, passes)
     after = decode(step.inputs.tokens.tolist(), skip_special_tokens=False)

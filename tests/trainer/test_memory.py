@@ -10,7 +10,8 @@ import pytest
 import torch
 
 from tests import toy
-from vqar_pipeline.artifacts.features import FeatureStore, Regions
+from vqar_pipeline.artifacts.features import FeatureStore
+from vqar_pipeline.vision.regions import Regions
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.api import Batches
 

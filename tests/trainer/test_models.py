@@ -5,22 +5,25 @@ import torch.nn.functional as F
 from transformers import AutoModel
 
 from tests import toy
-from vqar_trainer.checkpoint import new_checkpoint
-from vqar_trainer.data.inputs import Inputs, Wordings, gather_inputs, relative_boxes
+from vqar_trainer.data.inputs import Inputs, Wordings, gather_regions, relative_boxes
 from vqar_trainer.data.vocabulary import Vocabulary
 from vqar_trainer.models import BUILT_IN, VqaModel
+from vqar_trainer.models.classifier import new_classifier
 from vqar_trainer.models.layers import Dropout, Packing, TransformerLayer
-from vqar_trainer.optimiser import rate_factor
-from vqar_trainer.resolve import resolve
+from vqar_trainer.runs.registry import model_class, model_settings
+from vqar_trainer.runs.resolve import resolve
+from vqar_trainer.training.optimiser import rate_factor
 
 
 @pytest.mark.parametrize("name", ["mmt", "mmt-small"])
 def test_the_text_encoder_is_the_first_layers_of_its_bert(empty, name):
     config = resolve(empty, "baseline", {"model": name})
-    checkpoint = new_checkpoint(config, Vocabulary(["yes", "no"]), 2048)
+    checkpoint = new_classifier(
+        model_class(config.model), model_settings(config), Vocabulary(["yes", "no"]), 2048, 0
+    )
     model = checkpoint.model.eval()
     wordings = Wordings(["Why?", "What color is the hydrant on the left?"], checkpoint.tokenizer)
-    inputs = gather_inputs(wordings, np.arange(2), None, np.arange(2))
+    inputs = Inputs(*wordings.take(np.arange(2)), *gather_regions(None, np.arange(2)))
     bert = AutoModel.from_pretrained(config.architecture["text_encoder"])
     with torch.no_grad():
         ours = model.encode_question(model.embed_words(inputs.tokens), inputs.token_mask)

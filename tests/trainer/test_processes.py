@@ -14,9 +14,9 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests import toy
+from tests.toy import evaluate_run
 from tests.trainer.test_train import everything, fit, metrics, weights
 from vqar_pipeline.workspace import Workspace
-from vqar_trainer.evaluation.evaluate import evaluate_run
 
 
 def launch(workspace, runs, processes=1, nodes=1, **job):

@@ -13,7 +13,7 @@ from tests.trainer.test_train import weights
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.errors import VqarError
 from vqar_trainer.methods import quiz
-from vqar_trainer.runs import Run
+from vqar_trainer.runs.run import Run
 
 
 @pytest.fixture

@@ -9,19 +9,19 @@ from PIL import Image
 from scipy import stats
 
 from tests import toy
+from tests.toy import evaluate_run
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.masked import write_masked
-from vqar_pipeline.artifacts.stamp import Stamp
 from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
-from vqar_pipeline.stages.mask_objects import paint_over
+from vqar_pipeline.storage.stamp import Stamp
+from vqar_pipeline.vision.edits import paint_over
 from vqar_pipeline.workspace import Workspace
-from vqar_trainer.evaluation.evaluate import evaluate_run
 from vqar_trainer.evaluation.intervals import bootstrap, pooled
 from vqar_trainer.models import BUILT_IN
-from vqar_trainer.resolve import resolve
-from vqar_trainer.runs import Run
-from vqar_trainer.train import train
+from vqar_trainer.runs.resolve import resolve
+from vqar_trainer.runs.run import Run
+from vqar_trainer.training.train import train
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def judge(workspace, bert, monkeypatch):
         name = f"run{len(workspace.runs())}"
         config = resolve(workspace, recipe, toy.options(bert, steps=1))
         train(workspace, name, config)
-        checkpoint = Run(workspace, name).checkpoint(config)
+        checkpoint = Run(workspace, name).classifier(config)
         order = [toy.COLOURS.index(answer) for answer in checkpoint.vocabulary.answers]
 
         def forward(self, inputs):

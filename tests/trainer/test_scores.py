@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from tests import toy
-from vqar_pipeline.answers import normalise, official_form
+from tests.toy import evaluate_results
+from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.language.answers import normalise, official_form
 from vqar_trainer.data.vocabulary import Vocabulary
-from vqar_trainer.evaluation.results import evaluate_results
-from vqar_trainer.evaluation.scorer import Scorer
-from vqar_trainer.evaluation.scores import cs_auc
+from vqar_trainer.evaluation.questions import QuestionSet, cs_auc
 from vqar_trainer.evaluation.summary import summarise
 
 
@@ -93,8 +93,8 @@ def test_consensus_equals_enumerating_subsets(empty, seed, usual):
     sizes = [usual] * 30 + rng.integers(1, 8, 12).tolist()
     rows = add_groups(empty, sizes)
     answers = rng.choice(["yes", "Yes.", "maybe", "no"], len(rows), p=[0.5, 0.2, 0.1, 0.2]).tolist()
-    scorer = Scorer(empty, "dev")
-    result = summarise(scorer, scorer.marks(answers))
+    asked = QuestionSet(Split(empty, "dev"))
+    result = summarise(asked, asked.score(answers))
 
     largest = min(usual, 4)
     groups = [

@@ -5,11 +5,11 @@ import torch
 
 from tests import tiny_detectors, toy
 from tests.stand_in_gpu import stand_in_gpu
+from tests.toy import evaluate_run
 from vqar_trainer import recipes
-from vqar_trainer.evaluation.evaluate import evaluate_run
 from vqar_trainer.predictor import Predictor
-from vqar_trainer.resolve import resolve
-from vqar_trainer.train import train
+from vqar_trainer.runs.resolve import resolve
+from vqar_trainer.training.train import train
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="there is a real one")
 

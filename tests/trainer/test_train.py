@@ -10,18 +10,17 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests import toy
+from tests.toy import evaluate_results, evaluate_run
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.errors import MissingError, StaleError, VqarError
 from vqar_pipeline.stages.build_similar import SimilarConfig, build_similar
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer import models, recipes
-from vqar_trainer.evaluation.evaluate import evaluate_run
-from vqar_trainer.evaluation.results import evaluate_results
 from vqar_trainer.methods.consistency import Consistency
-from vqar_trainer.resolve import resolve
-from vqar_trainer.runs import Run
-from vqar_trainer.train import train
-from vqar_trainer.updater import Updater
+from vqar_trainer.runs.resolve import resolve
+from vqar_trainer.runs.run import Run
+from vqar_trainer.training.train import train
+from vqar_trainer.training.updater import Updater
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 

@@ -6,11 +6,11 @@ import signal
 import sys
 from pathlib import Path
 
+from tests.toy import evaluate_run
 from vqar_pipeline.workspace import Workspace
-from vqar_trainer.evaluation.evaluate import evaluate_run
-from vqar_trainer.resolve import resolve
-from vqar_trainer.train import train
-from vqar_trainer.updater import Updater
+from vqar_trainer.runs.resolve import resolve
+from vqar_trainer.training.train import train
+from vqar_trainer.training.updater import Updater
 
 job = json.loads(Path(sys.argv[1]).read_text())
 update = Updater.update

@@ -13,17 +13,16 @@ from torch.utils.data import DataLoader, Dataset
 
 from vqar_pipeline.artifacts.freshness import KINDS, Freshness
 from vqar_pipeline.artifacts.overlap import DEFAULT_MAX_OVERLAP
-from vqar_pipeline.config import parse
-from vqar_pipeline.device import reuse_freed_memory
+from vqar_pipeline.core.config import parse
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.workspace import Workspace
-from vqar_trainer.config import TrainConfig
 from vqar_trainer.data.corpus import Corpus, TrainingQuestions
 from vqar_trainer.data.draws import Draws
 from vqar_trainer.data.inputs import gather_regions
 from vqar_trainer.data.samplers import NEEDS, Sampler
 from vqar_trainer.data.vocabulary import Vocabulary
 from vqar_trainer.methods.replacement import Replacement, ReplacementSettings, Replacer
+from vqar_trainer.runs.config import TrainConfig
 
 
 @dataclass
@@ -77,7 +76,7 @@ class Batches:
         else:
             vocabulary = Vocabulary(answers)
         self.answers, self.seed, self.step = vocabulary.answers, seed, step
-        corpus = Corpus(questions, needs, vocabulary, None)
+        corpus = Corpus(questions, needs, vocabulary)
         self._sampler = Sampler(corpus, kind, batch_size, config.group_size, seed)
         self._rows, self._next_step = islice(self._sampler, step, None), step
         replacer = Replacer("replacement", settings, corpus) if replace else None
@@ -96,7 +95,6 @@ class Batches:
         return math.ceil(self._sampler.steps_per_epoch)
 
     def __iter__(self) -> Iterator[Batch]:
-        reuse_freed_memory()
         # Workers read ahead, so what a loop that broke off has not seen stays pending.
         self._pending[:] = [draws for draws in self._pending if draws.number >= self.step]
         end = self.step + len(self) - self.step % len(self)

@@ -1,41 +1,25 @@
 """Answers questions about a new image, from a run's folder alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
 
-from vqar_pipeline.artifacts.features import Regions
-from vqar_pipeline.detectors import Detector, Picture, load_detector
-from vqar_pipeline.device import announce, best_device, has_bfloat16
+from vqar_pipeline.core.device import announce, best_device, has_bfloat16
+from vqar_pipeline.core.files import require_file
+from vqar_pipeline.core.memory import memory_advice
 from vqar_pipeline.errors import VqarError, first_line
-from vqar_pipeline.files import require_file
-from vqar_pipeline.images import UNREADABLE, open_image, upright_rgb
-from vqar_pipeline.memory import memory_advice
+from vqar_pipeline.vision.detectors import Detector, Picture, load_detector
+from vqar_pipeline.vision.images import UNREADABLE, open_image, upright_rgb
+from vqar_pipeline.vision.regions import Regions
 from vqar_trainer.data.inputs import Inputs, Wordings, gather_regions, relative_boxes
-from vqar_trainer.runs import Run
+from vqar_trainer.runs.run import Run
+from vqar_trainer.systems.base import Answer, Evidence
 
 ALTERNATIVES = 3
 EVIDENCE = 4
-
-
-@dataclass(frozen=True)
-class Evidence:
-    box: list[float]  # x1, y1, x2, y2 in the image's pixels
-    label: str
-    weight: float  # how far the answer's logit falls without this region
-
-
-@dataclass(frozen=True)
-class Answer:
-    question: str
-    answer: str
-    confidence: float  # the VQA score that the model expects, from 0 to 1
-    alternatives: dict[str, float]
-    evidence: list[Evidence]  # the regions that mattered, most first
 
 
 class Predictor:
@@ -45,8 +29,8 @@ class Predictor:
         config = run.finished_config()
         self.device = best_device()
         self.detector = None if config.blind else self._detector(run)
-        self.checkpoint = run.checkpoint(config)
-        self.checkpoint.model.eval().to(self.device)
+        self.classifier = run.classifier(config)
+        self.classifier.model.eval().to(self.device)
         announce("Answering", self.device)
 
     def _detector(self, run: Run) -> Detector:
@@ -65,7 +49,7 @@ class Predictor:
         picture, regions = read_picture(image), None
         if self.detector:
             pixels = self.detector.prepare(picture)[None]
-            (regions,) = self.detector.detect(pixels, [Picture("", Path(), picture.size)])
+            (regions,) = self.detector.detect(pixels, [Picture(Path(), picture.size)])
         return [self._answer(question, regions) for question in questions]
 
     @torch.no_grad()
@@ -79,11 +63,11 @@ class Predictor:
             boxes = relative_boxes(regions.boxes[None], np.array([regions.image_size]))
             mask = ~np.eye(count + 1, count, -1, bool)
             seen = [torch.from_numpy(array) for array in (features[rows], boxes[rows], mask)]
-        inputs = Inputs(*Wordings([question], self.checkpoint.tokenizer).take(rows), *seen)
-        logits = self.checkpoint.model(inputs.to(self.device)).cpu()
+        inputs = Inputs(*Wordings([question], self.classifier.tokenizer).take(rows), *seen)
+        logits = self.classifier.model(inputs.to(self.device)).cpu()
 
         best, *others = logits[0].argsort(descending=True)[: ALTERNATIVES + 1].tolist()
-        words, confidence = self.checkpoint.vocabulary.answers, logits[0].sigmoid().tolist()
+        words, confidence = self.classifier.vocabulary.answers, logits[0].sigmoid().tolist()
         falls, evidence = (logits[0, best] - logits[1:, best]).numpy(), []
         if regions and self.detector:
             names = self.detector.label_names
@@ -110,6 +94,6 @@ def read_picture(image: Path | str | Image.Image) -> Image.Image:
 
 def draw_evidence(image: Path | str | Image.Image, answers: Sequence[Answer]) -> Image.Image:
     """One panel for each answer, with the regions that mattered."""
-    from vqar_trainer.report.charts import evidence_panels
+    from vqar_trainer.report.evidence import evidence_panels
 
     return evidence_panels(read_picture(image), answers)

@@ -1,28 +1,18 @@
 """The commands that bring data in and take it out."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from vqar_cli.options import (
-    DEFAULT_WORKSPACE,
-    Features,
-    Force,
-    Json,
-    Seed,
-    Split,
-    WorkspacePath,
-    given,
-    pairs,
-    settings,
-)
-from vqar_cli.output import print_json, print_summary, say
+from vqar_cli.commands.base import Output, summaries_of, summary_of
+from vqar_cli.options import Force, Seed, Space, SplitName, given, pairs, settings
+from vqar_cli.output import say
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.workspace import Workspace
 
 
 def download(
+    workspace: Space,
     name: Annotated[str, Argument(help="vqa-v2, vqa-cp-v2 or gqa.")],
     split: Annotated[list[str] | None, Option(help="Only this split. Repeatable.")] = None,
     images: Annotated[bool, Option("--images/--no-images", help="Fetch the images too.")] = True,
@@ -30,25 +20,19 @@ def download(
     mirror: Annotated[
         str | None, Option(help="The address of a folder with the same files.")
     ] = None,
-    workspace: WorkspacePath = DEFAULT_WORKSPACE,
-    features: Features = None,
     force: Force = False,
-    as_json: Json = False,
-) -> None:
+) -> Output:
     """Fetch a standard data set, resumably, and import it."""
     from vqar_pipeline.stages import download as stage
 
-    space = Workspace(workspace, features)
-    stamps = stage.download(space, name, split, images, into, mirror, force)
-    if as_json:
-        return print_json({part: stamp.summary for part, stamp in stamps.items()})
-    for part, stamp in stamps.items():
-        print_summary(space.questions(part), stamp.summary, as_json)
+    stamps = stage.download(workspace, name, split, images, into, mirror, force)
+    return summaries_of(workspace.questions, stamps)
 
 
 def import_questions(
+    workspace: Space,
     file: Annotated[Path, Argument(help="JSON, JSON Lines, CSV, TSV, Excel or Parquet.")],
-    split: Split = "train",
+    split: SplitName = "train",
     annotations: Annotated[Path | None, Option(help="A separate file of answers.")] = None,
     images: Annotated[Path | None, Option(help="The folder of their images.")] = None,
     column: Annotated[
@@ -65,15 +49,11 @@ def import_questions(
     group_where: Annotated[
         list[str] | None, Option(metavar="COL=A,B", help="Only such rows join their group.")
     ] = None,
-    workspace: WorkspacePath = DEFAULT_WORKSPACE,
-    features: Features = None,
     force: Force = False,
-    as_json: Json = False,
-) -> None:
+) -> Output:
     """Import a file of questions as a split."""
     from vqar_pipeline.stages import import_questions as stage
 
-    space = Workspace(workspace, features)
     options = given(
         questions=file,
         annotations=annotations,
@@ -82,28 +62,28 @@ def import_questions(
         where={k: v.split(",") for k, v in pairs("--where", where).items()},
         group_where={k: v.split(",") for k, v in pairs("--group-where", group_where).items()},
     )
-    stamp = stage.import_questions(space, split, settings(stage.ImportConfig, [], options), force)
-    print_summary(space.questions(split), stamp.summary, as_json)
+    stamp = stage.import_questions(
+        workspace, split, settings(stage.ImportConfig, [], options), force
+    )
+    return summary_of(workspace.questions(split), stamp.summary)
 
 
 def import_features(
+    workspace: Space,
     path: Annotated[Path, Argument(help="A TSV file, or a folder of TSV or npz files.")],
     labels: Annotated[Path | None, Option(help="The class list of an LXMERT TSV.")] = None,
     detector: Annotated[str | None, Option(help="A name for the detector that made them.")] = None,
-    workspace: WorkspacePath = DEFAULT_WORKSPACE,
-    features: Features = None,
     force: Force = False,
-    as_json: Json = False,
-) -> None:
+) -> Output:
     """Import a published feature dump."""
     from vqar_pipeline.stages import import_features as stage
 
-    space = Workspace(workspace, features)
     config = stage.DumpConfig(path=path, labels=labels, detector=detector)
-    print_summary(space.features, stage.import_features(space, config, force), as_json)
+    return summary_of(workspace.features, stage.import_features(workspace, config, force))
 
 
 def split(
+    workspace: Space,
     split: Annotated[str | None, Option(help="The split to carve (default train).")] = None,
     mode: Annotated[
         Literal["images", "priors"] | None,
@@ -113,21 +93,19 @@ def split(
     rest: Annotated[str | None, Option(help="The name of the part to train on.")] = None,
     held_out: Annotated[str | None, Option(help="The name of the other part.")] = None,
     seed: Seed = None,
-    workspace: WorkspacePath = DEFAULT_WORKSPACE,
-    features: Features = None,
     force: Force = False,
-    as_json: Json = False,
-) -> None:
+) -> Output:
     """Carve a development split, or a changing-priors split."""
     from vqar_pipeline.stages.split import SplitConfig, carve, stored_settings
 
     options = given(split=split, mode=mode, share=share, rest=rest, held_out=held_out, seed=seed)
-    space = Workspace(workspace, features)
     result = carve(
-        space, settings(SplitConfig, [], stored_settings(space, options) | options), force
+        workspace, settings(SplitConfig, [], stored_settings(workspace, options) | options), force
     )
-    if as_json:
-        return print_json(result)
+    return Output(result, _print_carved)
+
+
+def _print_carved(result: dict[str, Any]) -> None:
     for name, count in result["questions"].items():
         say(f"{name}: {count:,} original questions")
     if shift := result.get("shift"):
@@ -140,28 +118,27 @@ def split(
 
 
 def export(
+    workspace: Space,
     out: Annotated[Path, Option(help="A folder, or the main file's name.")],
     run: Annotated[str | None, Argument(help="For evalai: the run that answers.")] = None,
-    split: Split = "train",
+    split: SplitName = "train",
     form: Annotated[
         Literal["parquet", "vqa-json", "evalai"] | None,
         Option("--format", help="By default parquet, or evalai for a run."),
     ] = None,
-    workspace: WorkspacePath = DEFAULT_WORKSPACE,
-    features: Features = None,
     force: Force = False,
-    as_json: Json = False,
-) -> None:
+) -> Output:
     """Export a split with its rephrasings and Similar pairs, or a run's answers."""
-    space = Workspace(workspace, features)
     if run and form in (None, "evalai"):
-        from vqar_trainer.evaluation.evaluate import export_answers
+        from vqar_pipeline.artifacts.split import Split
+        from vqar_trainer.evaluation.evaluate import export_answers, open_systems
 
-        summary = {"answers": export_answers(space, run, split, out, force)}
+        opened = Split(workspace, split)
+        summary = {"answers": export_answers(open_systems(opened, [run])[0], opened, out, force)}
     elif not run and form != "evalai":
         from vqar_pipeline.stages import export as stage
 
-        summary = stage.export(space, split, form or "parquet", out, force)
+        summary = stage.export(workspace, split, form or "parquet", out, force)
     else:
         raise VqarError("A run goes with --format evalai, and the other formats take none.")
-    print_summary(out, summary, as_json)
+    return summary_of(out, summary)

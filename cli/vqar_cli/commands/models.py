@@ -1,24 +1,19 @@
 """The commands that train."""
 
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from vqar_cli.options import (
-    DEFAULT_WORKSPACE,
-    Features,
-    Force,
-    Json,
-    WorkspacePath,
-    given,
-    overrides,
-)
-from vqar_cli.output import print_summary, print_table, say
+from vqar_cli.commands.base import Output
+from vqar_cli.options import Force, Space, given, overrides
+from vqar_cli.output import describe, print_table, say
+from vqar_pipeline.core.files import read_text
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.workspace import Workspace
 
 
 def train(
+    workspace: Space,
     recipe: Annotated[
         str | None, Option(help="A name from `vqar recipes` (default robust), or a YAML file.")
     ] = None,
@@ -36,16 +31,12 @@ def train(
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable.")
     ] = None,
-    workspace: WorkspacePath = DEFAULT_WORKSPACE,
-    features: Features = None,
     force: Force = False,
-    as_json: Json = False,
-) -> None:
+) -> Output:
     """Train a model, or resume its training."""
-    from vqar_trainer import train as trainer
-    from vqar_trainer.resolve import resolve_run
+    from vqar_trainer.runs.resolve import resolve_run
+    from vqar_trainer.training import train as trainer
 
-    space = Workspace(workspace, features)
     options = overrides(assignments or []) | given(
         model=model,
         steps=steps,
@@ -58,24 +49,27 @@ def train(
         if options.get("steps") is not None:
             raise VqarError("Give the run's length in epochs or in steps, and not in both.")
         options |= {"epochs": epochs, "steps": None}  # a recipe's `steps` would win
-    name, config = resolve_run(space, name, recipe, options)
-    summary = trainer.train(space, name, config, force).summary
-    print_summary(space.run(name), summary, as_json)
-    if not as_json:
+    name, config = resolve_run(workspace, name, recipe, options)
+
+    def show(summary: dict[str, Any]) -> None:
+        say(f"{workspace.run(name)}: {describe(summary)}")
         say("Weights from the {chosen_by} (step {step:,}).".format(**summary["checkpoint"]))
         for method, share in summary["touched"].items():
             say(f"{method} touched {share:.1%} of the rows.")
 
+    return Output(trainer.train(workspace, name, config, force).summary, show)
+
 
 def recipes(
     name: Annotated[str | None, Argument(help="A recipe to print, to copy and edit.")] = None,
-) -> None:
+) -> Output:
     """List the recipes, or print one."""
     from vqar_trainer.recipes import BUILT_IN, read_recipe, recipe_file
 
     if name:
-        say(recipe_file(name).read_text(encoding="utf-8").rstrip())
-    else:
-        found = {name: read_recipe(name) for name in BUILT_IN}
-        rows = [(name, each["batches"], each["description"]) for name, each in found.items()]
-        print_table(["Recipe", "Batches", "What it is"], rows)
+        return Output(read_recipe(name), lambda _: say(read_text(recipe_file(name)).rstrip()))
+    rows = [
+        (each["recipe"], each["batches"], each["description"])
+        for each in map(read_recipe, BUILT_IN)
+    ]
+    return Output(rows, partial(print_table, ["Recipe", "Batches", "What it is"]))

@@ -3,17 +3,18 @@
 from dataclasses import asdict
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from vqar_cli.options import DEFAULT_WORKSPACE, Features, Force, Json, WorkspacePath, pairs
+from vqar_cli.commands.base import Output
+from vqar_cli.options import Force, Space, pairs
 from vqar_cli.output import print_comparison, print_json, print_scores, print_table, say
+from vqar_pipeline.core.progress import log
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.progress import log
 from vqar_pipeline.workspace import Workspace
 
-Scoring = Annotated[
+ScoringOption = Annotated[
     Literal["normalised", "official"],
     Option(help="`official` skips normalising where all references agree, as that script does."),
 ]
@@ -42,40 +43,36 @@ def _mask(workspace: Workspace, split: str | None) -> None:
 
 
 def evaluate(
+    workspace: Space,
     split: Annotated[str, Option(help="The split to score on.")],
     run: Annotated[str | None, Argument(help="The run's name.")] = None,
     predictions: Annotated[
         Path | None, Option(help="In place of a run: a file of question_id and answer.")
     ] = None,
     column: Columns = None,
-    scoring: Scoring = "normalised",
+    scoring: ScoringOption = "normalised",
     back_translations: BackTranslations = False,
     masked: Masked = False,
-    workspace: WorkspacePath = DEFAULT_WORKSPACE,
-    features: Features = None,
-    as_json: Json = False,
-) -> None:
+) -> Output:
     """Score a run, or any model's answers, for accuracy and robustness."""
-    space = Workspace(workspace, features)
-    if run and not predictions:
-        from vqar_trainer.evaluation.evaluate import evaluate_run
-        from vqar_trainer.runs import Run
+    from vqar_pipeline.artifacts.split import Split
+    from vqar_trainer.evaluation import evaluate as evaluation
+    from vqar_trainer.runs.run import Run
 
-        if masked and Run(space, run).finished_stamp():
-            _mask(space, split)
-        scores = evaluate_run(space, run, split, scoring, back_translations)
-    elif predictions and not (run or masked):
-        from vqar_trainer.evaluation.results import evaluate_results
-
-        scores = evaluate_results(
-            space, predictions, split, scoring, back_translations, pairs("--column", column)
-        )
-    else:
+    if bool(run) == bool(predictions) or (masked and not run):
         raise VqarError("Name a run, or give --predictions FILE. --masked goes with a run.")
-    (print_json if as_json else print_scores)(scores)
+    if run and Run(workspace, run).finished_stamp() and masked:
+        _mask(workspace, split)
+    opened, files = Split(workspace, split), [predictions] if predictions else []
+    systems = evaluation.open_systems(
+        opened, [run] if run else [], files, pairs("--column", column)
+    )
+    questions = evaluation.choose_questions(opened, systems, scoring, back_translations)
+    return Output(evaluation.evaluate(systems[0], questions), print_scores)
 
 
 def report(
+    workspace: Space,
     runs: Annotated[list[str] | None, Argument(help="By default, every finished run.")] = None,
     split: Annotated[str | None, Option(help="By default, the one they were scored on.")] = None,
     predictions: Annotated[list[Path] | None, Option(help="A results file. Repeatable.")] = None,
@@ -85,75 +82,64 @@ def report(
         Literal["table", "json", "markdown", "latex"], Option("--format", help="What to print.")
     ] = "table",
     out: Annotated[Path | None, Option(help="The HTML page; by default in reports/.")] = None,
-    scoring: Scoring = "normalised",
+    scoring: ScoringOption = "normalised",
     back_translations: BackTranslations = False,
     masked: Masked = False,
-    workspace: WorkspacePath = DEFAULT_WORKSPACE,
-    features: Features = None,
     force: Force = False,
-    as_json: Json = False,
-) -> None:
+) -> Output:
     """Compare runs and results files, and write an HTML report."""
+    from vqar_pipeline.artifacts.split import Split
+    from vqar_trainer.evaluation.evaluate import choose_questions, open_systems
     from vqar_trainer.report import tables
-    from vqar_trainer.report.report import write_report
+    from vqar_trainer.report.report import default_split, finished_runs, write_report
 
-    space = Workspace(workspace, features)
     if masked:
-        _mask(space, split)
+        _mask(workspace, split)
+    systems, questions = [], None
+    if (runs := runs or ([] if predictions else finished_runs(workspace))) or predictions:
+        opened = Split(workspace, split or default_split(workspace, runs))
+        systems = open_systems(opened, runs, predictions or [], pairs("--column", column))
+        questions = choose_questions(opened, systems, scoring, back_translations)
     comparison, page = write_report(
-        space,
-        runs or [],
-        predictions or [],
-        split=split,
-        baseline=baseline,
-        scoring=scoring,
-        back_translations=back_translations,
-        columns=pairs("--column", column),
-        out=out,
-        force=force,
+        workspace, systems, questions, baseline=baseline, out=out, force=force
     )
-    if as_json or form == "json":
-        print_json(comparison)
-    elif comparison and form == "table":
-        print_comparison(comparison)
-    elif comparison:
-        say((tables.markdown if form == "markdown" else tables.latex)(comparison).rstrip())
     log(f"The report is {page}")
+    as_text = tables.markdown if form == "markdown" else tables.latex
+    show = {"json": print_json, "table": print_comparison}.get(
+        form, lambda c: say(as_text(c).rstrip())
+    )
+    return Output(comparison, show if comparison or form == "json" else lambda _: None)
 
 
 def predict(
+    workspace: Space,
     run: Annotated[str, Argument(help="A run's name, or its folder.")],
     image: Annotated[Path, Argument(help="Any picture.")],
     questions: Annotated[list[str], Argument(help="One or more, each in quotes.")],
     out: Annotated[Path | None, Option(help="The picture of the evidence, as a PNG.")] = None,
-    workspace: WorkspacePath = DEFAULT_WORKSPACE,
-    features: Features = None,
     force: Force = False,
-    as_json: Json = False,
-) -> None:
+) -> Output:
     """Answer questions about an image, and draw the regions that mattered."""
-    from vqar_pipeline.writing import atomic, refuse_to_overwrite
+    from vqar_pipeline.storage.writing import atomic, refuse_to_overwrite
     from vqar_trainer.predictor import Predictor, draw_evidence, read_picture
-    from vqar_trainer.runs import Run
+    from vqar_trainer.runs.run import Run
 
-    space, picture = Workspace(workspace, features), read_picture(image)
+    picture = read_picture(image)
     if out is None:
         names = (Path(f"{image.stem}-evidence{f'-{n}' if n > 1 else ''}.png") for n in count(1))
         out = next(name for name in names if not name.exists())
     refuse_to_overwrite([out], force)
-    is_folder = run not in space.runs() and (Path(run).is_dir() or len(Path(run).parts) > 1)
-    answers = Predictor(Run.at(Path(run)) if is_folder else Run(space, run))(picture, questions)
+    is_folder = run not in workspace.runs() and (Path(run).is_dir() or len(Path(run).parts) > 1)
+    answers = Predictor(Run.at(Path(run)) if is_folder else Run(workspace, run))(picture, questions)
     with atomic(out) as partial:
         draw_evidence(picture, answers).save(partial, "PNG")
-    if as_json:
-        return print_json({"answers": [asdict(answer) for answer in answers], "picture": str(out)})
-    rows = [
-        (
-            a.question,
-            f"{a.answer} ({a.confidence:.0%})",
-            ", ".join(f"{k} ({v:.0%})" for k, v in a.alternatives.items()),
-        )
-        for a in answers
-    ]
-    print_table(["Question", "Answer", "Runners-up"], rows)
     log(f"The evidence is drawn in {out}")
+
+    def cells(answer: Any) -> list[str]:
+        others = ", ".join(f"{text} ({share:.0%})" for text, share in answer.alternatives.items())
+        return [answer.question, f"{answer.answer} ({answer.confidence:.0%})", others]
+
+    value = {"answers": [asdict(answer) for answer in answers], "picture": str(out)}
+    return Output(
+        value, lambda _: print_table(["Question", "Answer", "Runners-up"], map(cells, answers))
+    )

@@ -3,37 +3,35 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option
+from typer import Context, Option
 
+from vqar_cli.commands.base import Output, summaries_of, summary_of
 from vqar_cli.options import (
-    DEFAULT_WORKSPACE,
     Encoder,
-    Features,
+    ExecutorName,
     Force,
     Guard,
-    Json,
     Seed,
-    Split,
-    Where,
-    WorkspacePath,
+    Space,
+    SplitName,
     given,
     settings,
 )
-from vqar_cli.output import print_json, print_summary
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.workspace import Workspace
 
 if TYPE_CHECKING:
-    from vqar_pipeline.artifacts.stamp import Stamp
+    from vqar_pipeline.storage.stamp import Stamp
 
 
 def _stamp_of(table: Path) -> "Stamp | None":
-    from vqar_pipeline.artifacts.stamp import read_stamp
+    from vqar_pipeline.storage.stamp import read_stamp
 
     return read_stamp(table) if table.exists() else None
 
 
 def extract_features(
+    workspace: Space,
+    context: Context,
     detector: Annotated[
         str | None,
         Option(
@@ -55,30 +53,19 @@ def extract_features(
     regions: Annotated[int | None, Option(help="Regions to an image (default 36).")] = None,
     image_size: Annotated[int | None, Option(help="Pixels on the short side.")] = None,
     precision: Annotated[str | None, Option(help="auto, float32 or bfloat16.")] = None,
-    executor: Where = "local",
-    workspace: WorkspacePath = DEFAULT_WORKSPACE,
-    features: Features = None,
+    executor: ExecutorName = "local",
     force: Force = False,
-    as_json: Json = False,
-) -> None:
+) -> Output:
     """Detect regions in every split's images. With no options, extend the existing store."""
     from vqar_pipeline.artifacts.features import feature_folder
     from vqar_pipeline.stages import extract_features as stage
 
-    space = Workspace(workspace, features)
-    options = given(
-        detector=detector,
-        weights=weights,
-        labels=labels,
-        boxes=boxes,
-        grid=grid,
-        regions=regions,
-        image_size=image_size,
-        precision=precision,
-    )
-    old = feature_folder(space.features).manifest()
+    options = given(**{key: context.params[key] for key in stage.DetectorConfig.model_fields})
+    old = feature_folder(workspace.features).manifest()
     if old and old.summary.get("imported") and not options:
-        raise VqarError(f"{space.features} was imported. Extend it with `vqar import-features`.")
+        raise VqarError(
+            f"{workspace.features} was imported. Extend it with `vqar import-features`."
+        )
     # The store's settings carry over only while the source of regions stays the same.
     asked = settings(stage.DetectorConfig, [], options).plain()
     if old and any(old.settings.get(k) != asked[k] for k in options.keys() & {"detector", "grid"}):
@@ -86,12 +73,14 @@ def extract_features(
     if old and boxes is not None and bool(boxes) != bool(old.settings.get("boxes")):
         old = None
     config = settings(stage.DetectorConfig, [old], options)
-    result = stage.extract_features(space, config, force, executor)
-    print_summary(space.features, result, as_json)
+    result = stage.extract_features(workspace, config, force, executor)
+    return summary_of(workspace.features, result)
 
 
 def back_translate(
-    split: Split = "train",
+    workspace: Space,
+    context: Context,
+    split: SplitName = "train",
     pivots: Annotated[
         str | None,
         Option(help="A set (default marian; also t5), names such as de,fr, or a YAML file."),
@@ -105,38 +94,27 @@ def back_translate(
     encoder: Encoder = None,
     guard: Guard = None,
     precision: Annotated[str | None, Option(help="int8 (default) or float32.")] = None,
-    executor: Where = "local",
-    workspace: WorkspacePath = DEFAULT_WORKSPACE,
-    features: Features = None,
+    executor: ExecutorName = "local",
     force: Force = False,
-    as_json: Json = False,
-) -> None:
+) -> Output:
     """Translate each question into other languages and back."""
     from vqar_pipeline.artifacts.translations import translation_folder
     from vqar_pipeline.stages import back_translate as stage
 
-    space = Workspace(workspace, features)
-    options = given(
-        pivots=pivots,
-        beams=beams,
-        all_pivots=all_pivots,
-        per_question=per_question,
-        threshold=threshold,
-        encoder=encoder,
-        guard=guard,
-        precision=precision,
-    )
-    config = settings(stage.TranslateConfig, [translation_folder(space, split).manifest()], options)
-    stamp = stage.back_translate(space, split, config, force, executor)
-    print_summary(space.translations(split), stamp.summary, as_json)
+    earlier = [translation_folder(workspace, split).manifest()]
+    config = settings(stage.TranslateConfig, earlier, context.params)
+    stamp = stage.back_translate(workspace, split, config, force, executor)
+    return summary_of(workspace.translations(split), stamp.summary)
 
 
 def build_batches(
+    workspace: Space,
+    context: Context,
     mode: Annotated[
         Literal["rephrase", "similar"],
         Option(help="Select back-translations, or mine similar questions on other images."),
     ],
-    split: Split = "train",
+    split: SplitName = "train",
     threshold: Annotated[
         float | None, Option(help="The least cosine (default 0.9 to rephrase, 0.95 for similar).")
     ] = None,
@@ -158,63 +136,45 @@ def build_batches(
     encoder: Encoder = None,
     guard: Guard = None,
     seed: Seed = None,
-    workspace: WorkspacePath = DEFAULT_WORKSPACE,
-    features: Features = None,
     force: Force = False,
-    as_json: Json = False,
-) -> None:
+) -> Output:
     """Build Rephrase or Similar batches."""
-    space = Workspace(workspace, features)
     if given(exact=exact) if mode == "rephrase" else given(guard=guard, file=candidates):
         raise VqarError(
             "--exact goes with --mode similar, and --guard and --candidates with rephrase."
         )
-    options = given(
-        threshold=threshold,
-        per_question=per_question,
-        exact=exact,
-        candidates=candidates,
-        encoder=encoder,
-        guard=guard,
-        seed=seed,
-    )
+    options = context.params
     if mode == "rephrase":
         from vqar_pipeline.artifacts.translations import translation_folder
         from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
 
-        path = space.rephrase(split)
-        earlier = [translation_folder(space, split).manifest(), _stamp_of(path)]
-        stamp = build_rephrase(space, split, settings(RephraseConfig, earlier, options), force)
+        path = workspace.rephrase(split)
+        earlier = [translation_folder(workspace, split).manifest(), _stamp_of(path)]
+        stamp = build_rephrase(workspace, split, settings(RephraseConfig, earlier, options), force)
     else:
         from vqar_pipeline.stages.build_similar import SimilarConfig, build_similar
 
-        path = space.similar(split)
+        path = workspace.similar(split)
         config = settings(SimilarConfig, [_stamp_of(path)], options)
-        stamp = build_similar(space, split, config, force)
-    print_summary(path, stamp.summary, as_json)
+        stamp = build_similar(workspace, split, config, force)
+    return summary_of(path, stamp.summary)
 
 
 def index_overlap(
+    workspace: Space,
     split: Annotated[str | None, Option(help="One split; by default, all with images.")] = None,
     score_floor: Annotated[
         float | None, Option(help="A region scoring under this is background (default 0.2).")
     ] = None,
-    workspace: WorkspacePath = DEFAULT_WORKSPACE,
-    features: Features = None,
     force: Force = False,
-    as_json: Json = False,
-) -> None:
+) -> Output:
     """Mark each question's related and background regions."""
     from vqar_pipeline.artifacts.questions import splits_with_images
     from vqar_pipeline.stages import index_overlap as stage
 
-    space = Workspace(workspace, features)
-    summaries = {}
-    for name in [split] if split else splits_with_images(space, as_files=False):
-        earlier = [_stamp_of(space.overlap(name))]
-        config = settings(stage.OverlapConfig, earlier, given(score_floor=score_floor))
-        summaries[name] = stage.index_overlap(space, name, config, force).summary
-        if not as_json:
-            print_summary(space.overlap(name), summaries[name], as_json)
-    if as_json:
-        print_json(summaries)
+    stamps = {}
+    for name in [split] if split else splits_with_images(workspace, as_files=False):
+        earlier = [_stamp_of(workspace.overlap(name))]
+        config = settings(stage.OverlapConfig, earlier, {"score_floor": score_floor})
+        stamps[name] = stage.index_overlap(workspace, name, config, force)
+    return summaries_of(workspace.overlap, stamps)

@@ -9,20 +9,21 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
-from vqar_pipeline.artifacts.sources import Source
-from vqar_pipeline.artifacts.stamp import Stamp, parse_stamp, reading
-from vqar_pipeline.errors import MissingError, some
-from vqar_pipeline.files import fingerprint
-from vqar_pipeline.image_names import NameIndex
-from vqar_pipeline.shards import ShardFolder
+from vqar_pipeline.core.files import fingerprint
+from vqar_pipeline.errors import MissingError, abridged
+from vqar_pipeline.storage.migration import first_checksums
+from vqar_pipeline.storage.shards import ShardFolder
+from vqar_pipeline.storage.sources import Source
+from vqar_pipeline.storage.stamp import Stamp, parse_stamp, reading
+from vqar_pipeline.vision.image_names import NameIndex
+from vqar_pipeline.vision.regions import Regions
 
 PER_REGION = {
     "features": np.float16,
@@ -32,18 +33,6 @@ PER_REGION = {
     "background": np.float32,
 }
 CHECKED = -1
-
-
-@dataclass(frozen=True)
-class Regions:
-    """One image's regions, best first."""
-
-    image_size: tuple[int, int]  # width, height
-    features: np.ndarray  # (regions, feature size)
-    boxes: np.ndarray  # (regions, 4): x1, y1, x2, y2 in the original's pixels
-    labels: np.ndarray  # the best object class, as an index into the store's label names
-    scores: np.ndarray  # that class's probability
-    background: np.ndarray  # the probability of no object
 
 
 class Extracted(NamedTuple):
@@ -57,7 +46,7 @@ def feature_folder(path: Path) -> ShardFolder:
     return ShardFolder(path, ".h5")
 
 
-def essentials(stamp: Stamp) -> dict[str, Any]:
+def defining_settings(stamp: Stamp) -> dict[str, Any]:
     """What every shard of a store must have been made with."""
     return stamp.sources | stamp.inputs | {"regions": stamp.settings.get("regions")}
 
@@ -88,7 +77,7 @@ def write_shard(path: Path, images: Sequence[Extracted], stamp: Stamp) -> None:
                 array[row, : counts[row]] = getattr(regions, name)
             if name == "features":
                 file[name] = array  # contiguous and unfiltered, which `read_features` relies on
-                add("checksum", [zlib.crc32(array[row, :n].data) for row, n in enumerate(counts)])
+                add("checksum", _checksums(array, counts))
             else:
                 add(name, array)
     path.write_bytes(content.getbuffer())
@@ -121,8 +110,12 @@ class FeatureStore:
             with _opened(shard) as file:
                 parse_stamp(shard, file.attrs["vqar"])
                 features = file["features"]
-                # The dataset is optional.
-                checksums += _values(file.get("checksum", np.full(len(features), CHECKED)))
+                if "checksum" in file:
+                    checksums += _values(file["checksum"])
+                else:
+                    checksums += first_checksums(
+                        shard, partial(_checksums, features, file["region_count"])
+                    )
                 start, stride = features.id.get_offset() or 0, features.nbytes // len(features)
                 self._places += [(shard, start + row * stride) for row in range(len(features))]
                 columns = (_values(file[f"source/{name}"]) for name in Source._fields)
@@ -192,10 +185,10 @@ class FeatureStore:
         if missing := [image_id for image_id in image_ids if image_id not in self]:
             raise MissingError(
                 f"{self.path} lacks {len(missing):,} of the split's {len(image_ids):,} images "
-                f"({some(missing)}). {self._remedy}"
+                f"({abridged(missing)}). {self._remedy}"
             )
         digests = [self.sources[row].digest for row in self.rows(image_ids)]
-        return fingerprint([essentials(self.stamp), digests])
+        return fingerprint([defining_settings(self.stamp), digests])
 
     def read_features(self, rows: np.ndarray) -> np.ndarray:
         """(rows, max regions, feature size) in float16, zero past each image's regions."""
@@ -265,6 +258,10 @@ class FeatureStore:
 def _opened(shard: Path) -> Iterator[h5py.File]:
     with reading(shard, RuntimeError), h5py.File(shard) as file:
         yield file
+
+
+def _checksums(features: Any, counts: Iterable[int]) -> list[int]:
+    return [zlib.crc32(features[row, :count].data) for row, count in enumerate(counts)]
 
 
 def _values(dataset: h5py.Dataset) -> list:

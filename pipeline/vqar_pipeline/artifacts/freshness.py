@@ -9,10 +9,10 @@ from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.artifacts.images import SplitImages
 from vqar_pipeline.artifacts.overlap import DEFAULT_SCORE_FLOOR, score_floor
 from vqar_pipeline.artifacts.questions import questions_stamp
-from vqar_pipeline.artifacts.stamp import Stamp, read_stamp
 from vqar_pipeline.artifacts.translations import shards_fingerprint, translation_folder
-from vqar_pipeline.errors import MissingError, StaleError, some
-from vqar_pipeline.files import file_digest
+from vqar_pipeline.core.files import file_digest
+from vqar_pipeline.errors import MissingError, StaleError, abridged
+from vqar_pipeline.storage.stamp import Stamp, read_stamp
 from vqar_pipeline.workspace import Workspace
 
 # In the order that they are made.
@@ -90,7 +90,7 @@ class Freshness:
         fingerprint = store.fingerprint(ids)
         if edited := images.outdated(store):
             raise StaleError(
-                f"The files of images {some(edited)} are not the ones that {store.path} was "
+                f"The files of images {abridged(edited)} are not the ones that {store.path} was "
                 "extracted from. Run `vqar extract-features`."
             )
         _require_same_files(

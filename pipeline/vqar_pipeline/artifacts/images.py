@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.artifacts.questions import image_files, questions_stamp, read_questions
-from vqar_pipeline.artifacts.sources import Source, changed
-from vqar_pipeline.image_names import ImageName
+from vqar_pipeline.storage.sources import Source, changed
+from vqar_pipeline.vision.image_names import ImageName
 from vqar_pipeline.workspace import Workspace
 
 

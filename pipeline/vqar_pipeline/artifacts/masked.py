@@ -8,8 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from vqar_pipeline.artifacts.features import FeatureStore
-from vqar_pipeline.artifacts.stamp import Stamp, read_table, write_table
+from vqar_pipeline.storage.stamp import Stamp, write_table
 from vqar_pipeline.workspace import Workspace
 
 SCHEMA = pa.schema(
@@ -26,8 +25,3 @@ def write_masked(
     workspace: Workspace, split: str, rows: list[dict[str, Any]], stamp: Stamp
 ) -> Stamp:
     return write_table(workspace.masked(split), pa.Table.from_pylist(rows, SCHEMA), stamp)
-
-
-def read_masked(workspace: Workspace, split: str) -> tuple[pa.Table, FeatureStore | None]:
-    table = read_table(workspace.masked(split))
-    return table, FeatureStore(workspace.masked_features(split)) if len(table) else None

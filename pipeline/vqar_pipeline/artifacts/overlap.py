@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqar_pipeline.artifacts.stamp import Stamp, read_stamp, read_table, write_table
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.storage.stamp import Stamp, read_stamp, read_table, write_table
 from vqar_pipeline.workspace import Workspace
 
 DEFAULT_MAX_OVERLAP = 0.1

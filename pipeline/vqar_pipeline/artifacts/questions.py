@@ -6,9 +6,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqar_pipeline.artifacts.stamp import Stamp, read_stamp, read_table, write_table
 from vqar_pipeline.errors import MissingError
-from vqar_pipeline.image_names import locate_images
+from vqar_pipeline.storage.stamp import Stamp, read_stamp, read_table, write_table
+from vqar_pipeline.vision.image_names import locate_images
 from vqar_pipeline.workspace import Workspace
 
 SCHEMA = pa.schema(

@@ -4,9 +4,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from vqar_pipeline.artifacts.stamp import Stamp, read_table, write_table
+from vqar_pipeline.storage.stamp import Stamp, read_table, write_table
+from vqar_pipeline.storage.writing import atomic
 from vqar_pipeline.workspace import Workspace
-from vqar_pipeline.writing import atomic
 
 SCHEMA = pa.schema(
     {

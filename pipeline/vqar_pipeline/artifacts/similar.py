@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from vqar_pipeline.artifacts.stamp import Stamp, read_table, write_table
+from vqar_pipeline.storage.stamp import Stamp, read_table, write_table
 from vqar_pipeline.workspace import Workspace
 
 SCHEMA = pa.schema(

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from vqar_pipeline.artifacts.stamp import Stamp, read_stamp, read_table, write_table
-from vqar_pipeline.files import fingerprint
-from vqar_pipeline.shards import ShardFolder
+from vqar_pipeline.core.files import fingerprint
+from vqar_pipeline.storage.shards import ShardFolder
+from vqar_pipeline.storage.stamp import Stamp, read_stamp, read_table, write_table
 from vqar_pipeline.workspace import Workspace
 
 SCHEMA = pa.schema({"question": pa.string(), "pivot": pa.string(), "candidate": pa.string()})

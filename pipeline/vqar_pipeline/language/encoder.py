@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from vqar_pipeline.memory import memory_advice
-from vqar_pipeline.pretrained import hub_options, loading
+from vqar_pipeline.core.memory import memory_advice
+from vqar_pipeline.core.pretrained import hub_options, loading
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 CHUNK = 1024
@@ -25,7 +25,7 @@ class SentenceEncoder:
     def model(self) -> Any:
         from sentence_transformers import SentenceTransformer
 
-        from vqar_pipeline.device import announce, best_device, best_dtype, precision_of
+        from vqar_pipeline.core.device import announce, best_device, best_dtype, precision_of
 
         device = best_device()
         options: dict[str, Any] = {"dtype": best_dtype(device, self.precision)}
@@ -41,14 +41,13 @@ class SentenceEncoder:
         self, texts: Sequence[str], advance: Callable[[int], None] = lambda count: None
     ) -> np.ndarray:
         """Unit vectors in float32, one row for each text."""
-        from vqar_pipeline.device import reuse_freed_memory, side_by_side
+        from vqar_pipeline.core.device import parallel_map
 
         def encode_batch(rows: np.ndarray) -> np.ndarray:
             batch = [texts[row] for row in rows]
             found = self.model.encode(batch, batch_size=len(rows), show_progress_bar=False)
             return found / np.linalg.norm(found, axis=1, keepdims=True)
 
-        reuse_freed_memory()
         # By tokens. The library sorts by characters, which leaves padding in every batch.
         order, size = (
             self._lengths(texts).argsort(kind="stable"),
@@ -57,7 +56,7 @@ class SentenceEncoder:
         batches = [order[start : start + size] for start in range(0, len(order), size)]
         # The first call also sets the tokenizer up, which threads must not do at once.
         vectors = np.zeros((len(texts), encode_batch(order[:1]).shape[1]), np.float32)
-        for rows, found in zip(batches, side_by_side(encode_batch, batches), strict=True):
+        for rows, found in zip(batches, parallel_map(encode_batch, batches), strict=True):
             vectors[rows] = found
             advance(len(rows))
         return vectors

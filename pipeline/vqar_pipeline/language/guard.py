@@ -12,7 +12,7 @@ from vqar_pipeline.language.meaning import ATTRIBUTE, COLOUR, SIDE, Meaning, mea
 VERSION = "2"
 
 
-def objection(question: str, candidate: str) -> str | None:
+def rejection_reason(question: str, candidate: str) -> str | None:
     """Why the candidate may have another answer, or None."""
     old, new = meaning(question), meaning(candidate)
     if old.negations != new.negations:

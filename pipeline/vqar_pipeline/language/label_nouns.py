@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from pluralizer import Pluralizer
 
-from vqar_pipeline.files import read_yaml
+from vqar_pipeline.core.files import read_yaml
 from vqar_pipeline.language.words import tokens
 
 _lists = read_yaml(Path(__file__).with_name("label_words.yaml"))

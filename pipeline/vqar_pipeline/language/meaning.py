@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from vqar_pipeline.files import read_yaml
+from vqar_pipeline.core.files import read_yaml
 from vqar_pipeline.language.words import QUOTATION, phrases, stem, stems, terms
 
 WORD_LISTS = Path(__file__).with_name("guard_words.yaml")

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from huggingface_hub.errors import RepositoryNotFoundError
 
-from vqar_pipeline.errors import VqarError, some
+from vqar_pipeline.core.progress import log
+from vqar_pipeline.errors import VqarError, abridged
 from vqar_pipeline.language.pivots import LanguageTagError, Pivot
 from vqar_pipeline.language.round_trip import RoundTrip
-from vqar_pipeline.progress import log
-from vqar_pipeline.workers import Workers
+from vqar_pipeline.storage.workers import Workers
 
 if TYPE_CHECKING:
     from vqar_pipeline.language.translator import Translator
@@ -31,7 +31,7 @@ class Fault(NamedTuple):
 class PivotCheck:
     def __init__(self, workers: Workers, beams: int, samples: list[str], named: bool) -> None:
         """Pivots that the user `named` must load and take their tags. A set's may be skipped."""
-        self._ask = lambda pivot: workers.ask(partial(_fault, pivot, beams, samples))
+        self._ask = lambda pivot: workers.call(partial(_fault, pivot, beams, samples))
         self._named, self._failed_downloads = named, 0
         self.skipped: dict[str, str] = {}
         self.unloaded: dict[str, str] = {}  # those of them that may load another time
@@ -58,7 +58,7 @@ class PivotCheck:
 
     def none_passed(self) -> VqarError:
         advice = next(iter(self.unloaded.values()), "Give other --pivots.")
-        return VqarError(f"Every pivot failed its check ({some(self.skipped)}). {advice}")
+        return VqarError(f"Every pivot failed its check ({abridged(self.skipped)}). {advice}")
 
 
 def _fault(pivot: Pivot, beams: int, samples: list[str], load: Load) -> Fault | None:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from vqar_pipeline.config import Config, NameOrFolder, parse
+from vqar_pipeline.core.config import Config, NameOrFolder, parse
+from vqar_pipeline.core.files import fingerprint, read_yaml
+from vqar_pipeline.core.pretrained import at_revision, identity
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.files import fingerprint, read_yaml
-from vqar_pipeline.pretrained import at_revision, identity
 
 # Best first, by the rephrasings that the default filter keeps. docs/stages.md gives the method.
 MARIAN = """
@@ -23,37 +23,39 @@ class LanguageTagError(VqarError):
     """A model's prompt lacks the tag that it needs, or has one that it does not know."""
 
 
-class Leg(Config):
+class Direction(Config):
     model: NameOrFolder
     prompt: str = ""
 
 
 class Pivot(Config):
     name: str
-    forward: Leg
-    back: Leg
+    forward: Direction
+    back: Direction
 
     def identity(self) -> str:
-        return fingerprint([(identity(leg.model), leg.prompt) for leg in (self.forward, self.back)])
+        return fingerprint([(identity(way.model), way.prompt) for way in (self.forward, self.back)])
 
     def at(self, revisions: Mapping[str, str]) -> "Pivot":
         forward, back = (
-            Leg(model=at_revision(leg.model, revisions.get(leg.model)), prompt=leg.prompt)
-            for leg in (self.forward, self.back)
+            Direction(model=at_revision(way.model, revisions.get(way.model)), prompt=way.prompt)
+            for way in (self.forward, self.back)
         )
         return Pivot(name=self.name, forward=forward, back=back)
 
 
 def marian(code: str) -> Pivot:
-    forward = Leg(model=f"Helsinki-NLP/opus-mt-en-{code}", prompt=MARIAN_TAGS.get(code, ""))
-    return Pivot(name=code, forward=forward, back=Leg(model=f"Helsinki-NLP/opus-mt-{code}-en"))
+    forward = Direction(model=f"Helsinki-NLP/opus-mt-en-{code}", prompt=MARIAN_TAGS.get(code, ""))
+    return Pivot(
+        name=code, forward=forward, back=Direction(model=f"Helsinki-NLP/opus-mt-{code}-en")
+    )
 
 
 def t5(code: str, language: str) -> Pivot:
     return Pivot(
         name=f"t5-{code}",
-        forward=Leg(model="google-t5/t5-small", prompt=f"translate English to {language}: "),
-        back=Leg(model="google/flan-t5-base", prompt=f"translate {language} to English: "),
+        forward=Direction(model="google-t5/t5-small", prompt=f"translate English to {language}: "),
+        back=Direction(model="google/flan-t5-base", prompt=f"translate {language} to English: "),
     )
 
 

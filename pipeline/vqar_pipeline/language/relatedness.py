@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from vqar_pipeline.files import read_yaml
+from vqar_pipeline.core.files import read_yaml
 from vqar_pipeline.language.words import phrases, stems
 
 NAMED, SYNONYM, GROUP = 1.0, 0.8, 0.6

@@ -16,14 +16,18 @@ from ctranslate2.converters import TransformersConverter
 from filelock import FileLock
 from transformers import AutoTokenizer
 
-from vqar_pipeline.device import reuse_freed_memory
-from vqar_pipeline.files import fingerprint
-from vqar_pipeline.gpu import installed_card
+from vqar_pipeline.core.files import fingerprint
+from vqar_pipeline.core.gpu import installed_card
+from vqar_pipeline.core.memory import FEWER_THREADS, memory_advice
+from vqar_pipeline.core.pretrained import (
+    CHECK_THE_NAME,
+    cache_folder,
+    hub_options,
+    identity,
+    loading,
+)
+from vqar_pipeline.core.progress import log, notify
 from vqar_pipeline.language.pivots import LanguageTagError
-from vqar_pipeline.memory import FEWER_THREADS, memory_advice
-from vqar_pipeline.notices import notify
-from vqar_pipeline.pretrained import CHECK_THE_NAME, cache_folder, hub_options, identity, loading
-from vqar_pipeline.progress import log
 
 ALTERNATIVE = f"{CHECK_THE_NAME} Where Marian models are out of reach, use --pivots t5."
 BATCH_SIZE = {"cpu": 96, "cuda": 1536}  # in beams
@@ -33,7 +37,6 @@ LENGTH_STEP = 8
 
 class Translator:
     def __init__(self, model: str, precision: str = "int8") -> None:
-        reuse_freed_memory()
         self.name = model
         self.device = _device()
         self.options: dict[str, Any] = {}  # for `translate_batch`

@@ -10,10 +10,10 @@ from zlib import error as ZlibError
 import numpy as np
 import pybase64
 
-from vqar_pipeline.artifacts.features import Regions
+from vqar_pipeline.core.limits import check_zip
 from vqar_pipeline.errors import VqarError, first_line
-from vqar_pipeline.image_names import dump_key
-from vqar_pipeline.limits import check_zip
+from vqar_pipeline.vision.image_names import dump_key
+from vqar_pipeline.vision.regions import Regions
 
 LAYOUTS = {6: "bottom-up TSV", 10: "LXMERT TSV"}
 NPZ = "npz"

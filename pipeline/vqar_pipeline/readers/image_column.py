@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Hashable
 from pathlib import Path
 
-from vqar_pipeline.errors import VqarError, some
-from vqar_pipeline.image_names import ImageName, index_folder
-from vqar_pipeline.progress import log
+from vqar_pipeline.core.progress import log
+from vqar_pipeline.errors import VqarError, abridged
 from vqar_pipeline.readers.records import Record, Records
+from vqar_pipeline.vision.image_names import ImageName, index_folder
 
 
 def image_spellings(file: Records, records: list[Record], folder: Path | None) -> dict[str, str]:
@@ -21,7 +21,7 @@ def image_spellings(file: Records, records: list[Record], folder: Path | None) -
     for name in written:
         alike[places.get(name) or ImageName.of(name).parts].append(name)
     if missing := [name for name in written if folder and name not in places]:
-        log(f"{folder} has no file for {len(missing):,} of the images: {some(missing)}.")
+        log(f"{folder} has no file for {len(missing):,} of the images: {abridged(missing)}.")
     return {name: names[0] for names in alike.values() for name in names}
 
 
@@ -36,7 +36,7 @@ def _choose_column(file: Records, records: list[Record], folder: Path) -> dict[s
             places = index.match(set(names) - {""})
             if not places:
                 raise VqarError(
-                    f"{folder} has no file for any image ({some(sorted(set(names)))}) in the "
+                    f"{folder} has no file for any image ({abridged(sorted(set(names)))}) in the "
                     f"column {file.names[column]}. Files are named by their id, as in 42.jpg or "
                     "COCO_train2014_000000000042.jpg. Name another with --column image=NAME."
                 )

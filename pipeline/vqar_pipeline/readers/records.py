@@ -10,8 +10,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vqar_pipeline.errors import VqarError, some
-from vqar_pipeline.limits import QUESTION_LENGTH
+from vqar_pipeline.core.limits import QUESTION_LENGTH
+from vqar_pipeline.errors import VqarError, abridged
 from vqar_pipeline.readers.cells import UnclearCell
 from vqar_pipeline.readers.tables import Row, column_key, read_rows
 
@@ -159,7 +159,7 @@ class Records:
     def require(self, *roles: str) -> None:
         for role in roles:
             if role not in self.columns:
-                known = some(self.names.values(), 15)
+                known = abridged(self.names.values(), 15)
                 raise VqarError(
                     f"{self.path} has no {role} column ({' or '.join(self._wanted[role][:3])}). "
                     f"Its columns are {known}. {self.hint.format(role=role)}"
@@ -180,9 +180,9 @@ class Records:
         ]
         if len(found := dict(keyed)) < len(keyed):
             repeated = [key for key, n in Counter(key for key, _ in keyed).items() if n > 1]
-            places = some(record.row.place for key, record in keyed if key == repeated[0])
+            places = abridged(record.row.place for key, record in keyed if key == repeated[0])
             raise VqarError(
-                f"{self.path} repeats question ids {some(repeated)} (the first at {places}). "
+                f"{self.path} repeats question ids {abridged(repeated)} (the first at {places}). "
                 "Give each row its own."
             )
         return found

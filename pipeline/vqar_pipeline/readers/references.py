@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from vqar_pipeline.limits import check_nesting
+from vqar_pipeline.core.limits import check_nesting
 from vqar_pipeline.readers.records import Record, Records, cleaned
 
 PEOPLE = 10

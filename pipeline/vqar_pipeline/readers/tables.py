@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vqar_pipeline import limits
-from vqar_pipeline.errors import VqarError, first_line, some
-from vqar_pipeline.files import json_text, parse_file, read_text, require_file, without_repeats
-from vqar_pipeline.progress import log
+from vqar_pipeline.core import limits
+from vqar_pipeline.core.files import json_text, parse_file, read_text, require_file, without_repeats
+from vqar_pipeline.core.progress import log
+from vqar_pipeline.errors import VqarError, abridged, first_line
 from vqar_pipeline.readers.cells import shown
 
 HEADER_WITHIN = 50
@@ -155,7 +155,7 @@ def _json(path: Path, main: Collection[str], lists: str) -> Table:
     if lists == "results":  # answers by id
         pairs = ({"question_id": key, "answer": answer} for key, answer in content.items())
         return _objects(path, _entries(pairs))
-    raise VqarError(f"{path} has no list under `{lists}`. Its keys are {some(content, 8)}.")
+    raise VqarError(f"{path} has no list under `{lists}`. Its keys are {abridged(content, 8)}.")
 
 
 def _by_column(path: Path, columns: dict[str, Any]) -> list[dict[str, Any]]:
@@ -233,7 +233,9 @@ def _sheet(path: Path, main: Collection[str], known: Collection[str]) -> Cells:
     }
     fitting = [title for title, cells in sheets.items() if _header(cells, main, known)[0]]
     if len(fitting) > 1:
-        raise VqarError(f"{path} has several such sheets ({some(fitting)}). Save one on its own.")
+        raise VqarError(
+            f"{path} has several such sheets ({abridged(fitting)}). Save one on its own."
+        )
     return sheets[fitting[0] if fitting else book.sheetnames[0]]
 
 

@@ -11,7 +11,6 @@ from pydantic import Field
 
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.questions import read_originals
-from vqar_pipeline.artifacts.stamp import Stamp, require_force
 from vqar_pipeline.artifacts.translations import (
     candidates,
     read_shards,
@@ -19,17 +18,18 @@ from vqar_pipeline.artifacts.translations import (
     translation_folder,
     write_shard,
 )
-from vqar_pipeline.config import NameOrFile, differences
-from vqar_pipeline.errors import VqarError, some
+from vqar_pipeline.core.config import NameOrFile, differences
+from vqar_pipeline.core.pretrained import revision
+from vqar_pipeline.core.progress import log
+from vqar_pipeline.errors import VqarError, abridged
 from vqar_pipeline.language.english import not_english
 from vqar_pipeline.language.pivot_check import Load, PivotCheck
 from vqar_pipeline.language.pivots import SETS, Pivot, built_in, resolve_pivots
 from vqar_pipeline.language.round_trip import RoundTrip
-from vqar_pipeline.language.sieve import Sieve, SieveConfig
-from vqar_pipeline.pretrained import revision
-from vqar_pipeline.progress import log
-from vqar_pipeline.shards import Draft, ShardFolder
-from vqar_pipeline.workers import Advance, Executor, Workers, hire
+from vqar_pipeline.language.selection import CandidateFilter, FilterConfig
+from vqar_pipeline.storage.shards import Draft, ShardFolder
+from vqar_pipeline.storage.stamp import Stamp, require_force
+from vqar_pipeline.storage.workers import Advance, Executor, Workers, start_workers
 from vqar_pipeline.workspace import Workspace
 
 SHARD_SIZE = 2048
@@ -37,8 +37,8 @@ STEP = 512
 SAMPLES = 8
 
 
-class TranslateConfig(SieveConfig):
-    """A wording stops once `per_question` candidates pass the sieve, unless `all_pivots` is set."""
+class TranslateConfig(FilterConfig):
+    """Without `all_pivots`, a wording stops once `per_question` candidates pass the filter."""
 
     pivots: NameOrFile = "marian"
     beams: int = Field(3, ge=1, le=32)
@@ -75,7 +75,7 @@ def back_translate(
             return old
     wordings = read_originals(workspace, split)["question"].unique().to_pylist()
     foreign = _foreign(wordings, split) if built_in(config.pivots) else set()
-    with folder.claimed(), hire(executor, partial(_loader, config.precision)) as workers:
+    with folder.locked(), start_workers(executor, partial(_loader, config.precision)) as workers:
         return _translate(folder, wordings, foreign, config, pivots, stamp, workers)
 
 
@@ -95,16 +95,20 @@ def _translate(
     tries = done.filter(pc.field("pivot").isin([pivot.name for pivot in pivots]))
     tries = tries.group_by("question").aggregate([("pivot", "count_distinct")])
     settled = tries.filter(pc.field("pivot_count_distinct") == len(pivots))["question"]
-    sieve, check = (
-        Sieve(config),
+    selection, check = (
+        CandidateFilter(config),
         PivotCheck(workers, config.beams, samples, config.pivots not in SETS),
     )
     if not config.all_pivots:
-        sieve.encoder.encode(wordings[:1])  # an encoder that cannot load fails before any writing
+        selection.encoder.encode(
+            wordings[:1]
+        )  # an encoder that cannot load fails before any writing
 
     for pivot in pivots:
         tried = set(_of_pivot(done, pivot)["question"].to_pylist())
-        pending = [text for text in wordings if text not in tried and not sieve.has_enough(text)]
+        pending = [
+            text for text in wordings if text not in tried and not selection.has_enough(text)
+        ]
         if pending and check.passes(held := pivot.at(commits := _commits(pivot, stamp))):
             stamp = stamp.with_(revisions=stamp.revisions | commits)
             folder.write_manifest(stamp)
@@ -114,12 +118,12 @@ def _translate(
             done = read_shards(folder)
         if not config.all_pivots and pivot is not pivots[-1]:
             unsettled = ~pc.field("question").isin(settled.combine_chunks())
-            sieve.add(candidates(_of_pivot(done, pivot).filter(unsettled)))
+            selection.add(candidates(_of_pivot(done, pivot).filter(unsettled)))
     if len(check.skipped) == len(pivots):
         raise check.none_passed()
 
     used = set(done["pivot"].unique().to_pylist())
-    models = [leg.model for p in pivots if p.name in used for leg in (p.forward, p.back)]
+    models = [way.model for p in pivots if p.name in used for way in (p.forward, p.back)]
     summary = {
         "wordings": len(wordings),
         "candidates": pc.count(done["candidate"]).as_py(),
@@ -136,7 +140,7 @@ def _translate(
 def _foreign(wordings: list[str], split: str) -> set[str]:
     if not (foreign := not_english(wordings)):
         return set()
-    examples = some(map(repr, foreign), limit=3)
+    examples = abridged(map(repr, foreign), limit=3)
     advice = (
         "The built-in pivots start from English. For another language, give --pivots a file of "
         "your own and add --no-guard, or give `vqar build-batches` a file of --candidates."

@@ -11,25 +11,25 @@ from pydantic import Field
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.questions import lasting_keys, read_originals
 from vqar_pipeline.artifacts.rephrasings import write_rephrasings
-from vqar_pipeline.artifacts.stamp import Stamp, current_stamp, with_revision
 from vqar_pipeline.artifacts.translations import SCHEMA, candidates, read_translations
-from vqar_pipeline.config import UserPath
+from vqar_pipeline.core.config import UserPath
+from vqar_pipeline.core.files import file_digest
+from vqar_pipeline.core.pretrained import at_revision
+from vqar_pipeline.core.progress import progress
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.files import file_digest
 from vqar_pipeline.language.english import not_english
 from vqar_pipeline.language.pivots import BY_NAME, built_in
-from vqar_pipeline.language.sieve import Sieve, SieveConfig, Verdict
+from vqar_pipeline.language.selection import CandidateFilter, FilterConfig, Verdict
 from vqar_pipeline.language.words import wording_key
-from vqar_pipeline.pretrained import at_revision
-from vqar_pipeline.progress import progress
 from vqar_pipeline.readers.records import Records
+from vqar_pipeline.storage.stamp import Stamp, current_stamp, with_revision
+from vqar_pipeline.storage.writing import write_lock
 from vqar_pipeline.workspace import Workspace
-from vqar_pipeline.writing import sole_writer
 
 STEP = 8192
 
 
-class RephraseConfig(SieveConfig):
+class RephraseConfig(FilterConfig):
     # A file of `question` and `candidate` from any source, in place of the back-translations.
     candidates: UserPath | None = None
     seed: int = Field(0, ge=0)
@@ -45,7 +45,7 @@ def build_rephrase(
     stamp = with_revision(stamp, workspace.rephrase(split), config.encoder, force)
     if current := current_stamp(workspace.rephrase(split), stamp, force):
         return current
-    with sole_writer(workspace.rephrase(split)), sole_writer(workspace.rejects(split)):
+    with write_lock(workspace.rephrase(split)), write_lock(workspace.rejects(split)):
         return _build(workspace, split, config, stamp)
 
 
@@ -53,7 +53,7 @@ def _build(workspace: Workspace, split: str, config: RephraseConfig, stamp: Stam
     questions = read_originals(workspace, split).select(["question_id", "image_id", "question"])
     encoder = at_revision(config.encoder, stamp.revisions.get(config.encoder))
     wordings = questions["question"].unique()
-    sieve = Sieve(config.model_copy(update={"encoder": encoder}))
+    selection = CandidateFilter(config.model_copy(update={"encoder": encoder}))
     if config.candidates:
         round_trips, rejects = _read_candidates(config.candidates, wordings.to_pylist())
     else:
@@ -61,13 +61,13 @@ def _build(workspace: Workspace, split: str, config: RephraseConfig, stamp: Stam
     with progress(f"Sifting {split}", len(round_trips), "candidates") as advance:
         for start in range(0, len(round_trips), STEP):
             chunk = round_trips.slice(start, STEP)
-            rejects += sieve.add(candidates(chunk))
+            rejects += selection.add(candidates(chunk))
             advance(len(chunk))
 
     kept = []
     seeds = lasting_keys(workspace, split, questions).to_pylist()
     for question, seed in zip(questions.to_pylist(), seeds, strict=True):
-        passed = sorted(sieve.kept.get(question["question"], []))
+        passed = sorted(selection.kept.get(question["question"], []))
         # Seeded by the question, so its draw does not depend on what else is in the split.
         draw = random.Random(f"{config.seed} {seed}")
         kept += [

@@ -13,15 +13,15 @@ from pydantic import Field
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.questions import lasting_keys, natural_order, read_questions
 from vqar_pipeline.artifacts.similar import write_similar
-from vqar_pipeline.artifacts.stamp import Stamp, current_stamp, with_revision
-from vqar_pipeline.config import Config, NameOrFolder
+from vqar_pipeline.core.config import Config, NameOrFolder
+from vqar_pipeline.core.pretrained import at_revision, identity
+from vqar_pipeline.core.progress import progress
 from vqar_pipeline.language.encoder import DEFAULT_ENCODER, SentenceEncoder
+from vqar_pipeline.language.neighbours import find_neighbours
 from vqar_pipeline.language.words import wording_key
-from vqar_pipeline.neighbours import find_neighbours
-from vqar_pipeline.pretrained import at_revision, identity
-from vqar_pipeline.progress import progress
+from vqar_pipeline.storage.stamp import Stamp, current_stamp, with_revision
+from vqar_pipeline.storage.writing import write_lock
 from vqar_pipeline.workspace import Workspace
-from vqar_pipeline.writing import sole_writer
 
 # The questions that share a wording, and that wording's cosine with the one being served.
 Pool = tuple[list[int], float]
@@ -44,12 +44,12 @@ def build_similar(
     stamp = with_revision(stamp, workspace.similar(split), config.encoder, force)
     if current := current_stamp(workspace.similar(split), stamp, force):
         return current
-    with sole_writer(workspace.similar(split)):
+    with write_lock(workspace.similar(split)):
         return _build(workspace, split, config, stamp)
 
 
 def _build(workspace: Workspace, split: str, config: SimilarConfig, stamp: Stamp) -> Stamp:
-    from vqar_pipeline.device import precision_of
+    from vqar_pipeline.core.device import precision_of
 
     places = ["image_id", "rephrasing_of", "question_id"]
     questions = read_questions(workspace, split, ["question", *places])

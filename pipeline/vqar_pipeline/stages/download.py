@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from vqar_pipeline.artifacts.stamp import Stamp
-from vqar_pipeline.downloads import fetch, unpack
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.readers.downloads import fetch, unpack
 from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
+from vqar_pipeline.storage.stamp import Stamp
+from vqar_pipeline.storage.writing import write_lock
 from vqar_pipeline.workspace import Workspace
-from vqar_pipeline.writing import sole_writer
 
 VQA = "https://s3.amazonaws.com/cvmlp/vqa/mscoco/vqa"
 COCO = "http://images.cocodataset.org/zips"
@@ -29,30 +29,30 @@ class File(NamedTuple):
     member: str = ""  # the file wanted, if the download is an archive
 
 
-class Split(NamedTuple):
+class Download(NamedTuple):
     questions: File
     annotations: File | None
     images: list[str]
 
 
-def _vqa_v2(part: str, coco: str) -> Split:
+def _vqa_v2(part: str, coco: str) -> Download:
     questions = File(
         f"{VQA}/v2_Questions_{part}_mscoco.zip", f"v2_OpenEnded_mscoco_{coco}_questions.json"
     )
     answers = File(f"{VQA}/v2_Annotations_{part}_mscoco.zip", f"v2_mscoco_{coco}_annotations.json")
-    return Split(questions, None if part == "Test" else answers, [f"{COCO}/{coco}.zip"])
+    return Download(questions, None if part == "Test" else answers, [f"{COCO}/{coco}.zip"])
 
 
-def _vqa_cp(part: str) -> Split:
+def _vqa_cp(part: str) -> Download:
     questions, answers = (
         File(f"{VQA_CP}/vqacp_v2_{part}_{k}.json") for k in ("questions", "annotations")
     )
-    return Split(questions, answers, [f"{COCO}/train2014.zip", f"{COCO}/val2014.zip"])
+    return Download(questions, answers, [f"{COCO}/train2014.zip", f"{COCO}/val2014.zip"])
 
 
-def _gqa(part: str) -> Split:
+def _gqa(part: str) -> Download:
     questions = File(f"{GQA}/questions1.2.zip", f"{part}_balanced_questions.json")
-    return Split(questions, None, [f"{GQA}/images.zip"])
+    return Download(questions, None, [f"{GQA}/images.zip"])
 
 
 DATA_SETS = {
@@ -92,7 +92,7 @@ def download(
         path = into / url.rsplit("/", 1)[1]
         result = path.with_suffix("") if path.suffix == ".zip" else path
         if not result.exists():
-            with sole_writer(path):
+            with write_lock(path):
                 if not path.exists():
                     _fetch(url, path, mirror)
                 if result != path:

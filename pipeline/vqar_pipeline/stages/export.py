@@ -11,15 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from vqar_pipeline.answers import normalise, top_answer
 from vqar_pipeline.artifacts import similar
+from vqar_pipeline.artifacts.augmented import augmented_questions
 from vqar_pipeline.artifacts.freshness import Freshness
-from vqar_pipeline.augmented import augmented_questions
-from vqar_pipeline.data_card import data_card
+from vqar_pipeline.core.progress import log
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.progress import log
+from vqar_pipeline.language.answers import normalise, top_answer
+from vqar_pipeline.stages.data_card import data_card
+from vqar_pipeline.storage.writing import atomic, refuse_to_overwrite
 from vqar_pipeline.workspace import Workspace
-from vqar_pipeline.writing import atomic, refuse_to_overwrite
 
 ROWS_AT_ONCE = 128
 

@@ -5,20 +5,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from vqar_pipeline.artifacts.features import FeatureStore, essentials, feature_folder
+from vqar_pipeline.artifacts.features import FeatureStore, defining_settings, feature_folder
 from vqar_pipeline.artifacts.images import SplitImages
 from vqar_pipeline.artifacts.questions import splits_with_images
-from vqar_pipeline.artifacts.sources import Source, changed
-from vqar_pipeline.artifacts.stamp import Stamp, require_force
-from vqar_pipeline.config import differences
-from vqar_pipeline.detectors import DetectorConfig, load_detector
-from vqar_pipeline.errors import VqarError, some
-from vqar_pipeline.extraction import Job, extract
-from vqar_pipeline.files import file_digest
-from vqar_pipeline.pretrained import revision
-from vqar_pipeline.progress import log
-from vqar_pipeline.shards import Draft
-from vqar_pipeline.workers import Executor
+from vqar_pipeline.core.config import differences
+from vqar_pipeline.core.files import file_digest
+from vqar_pipeline.core.pretrained import revision
+from vqar_pipeline.core.progress import log
+from vqar_pipeline.errors import VqarError, abridged
+from vqar_pipeline.stages.extraction import Job, extract
+from vqar_pipeline.storage.shards import Draft
+from vqar_pipeline.storage.sources import Source, changed
+from vqar_pipeline.storage.stamp import Stamp, require_force
+from vqar_pipeline.storage.workers import Executor
+from vqar_pipeline.vision.detectors import DetectorConfig, load_detector
 from vqar_pipeline.workspace import Workspace
 
 
@@ -48,7 +48,7 @@ def extract_features(
         )
     else:
         load = partial(load_detector, config.at(stamp.sources.get("revision")), files)
-        extract(folder, stamp, load, [Job(key, key, files[key]) for key in keys], executor)
+        extract(folder, stamp, load, [Job(key, files[key]) for key in keys], executor)
 
     unreadable = FeatureStore(workspace.features).unreadable(files)
     for image_id, error in unreadable.items():
@@ -70,7 +70,7 @@ def _wanted(config: DetectorConfig, old: Stamp | None, force: bool) -> Stamp:
 
 
 def _changes(old: Stamp, new: Stamp) -> list[str]:
-    changes = differences(essentials(old), essentials(_extending(old, new)))
+    changes = differences(defining_settings(old), defining_settings(_extending(old, new)))
     if old.sources.get("revision", new.sources.get("revision")) != new.sources.get("revision"):
         changes.append(f"revision was {old.sources['revision']}, now {new.sources.get('revision')}")
     used = old.summary.get("precision", old.settings.get("precision", "float32"))
@@ -131,8 +131,8 @@ def _remaining(store: FeatureStore, files: dict[str, Path | None], force: bool) 
     sources = {key: store.sources[store.row(key)] for key in held}
     outdated = set(changed({key: (sources[key], path) for key, path in held.items()}))
     # An edited file is extracted again. Another file under the id may be another workspace's.
-    if usurped := [
+    if foreign := [
         key for key in sorted(outdated) if sources[key].path not in ("", str(held[key]))
     ]:
-        require_force(store.path, [f"images {some(usurped)} came from other files"], force)
+        require_force(store.path, [f"images {abridged(foreign)} came from other files"], force)
     return [key for key in files if key in outdated or key not in store]

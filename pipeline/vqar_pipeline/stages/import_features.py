@@ -16,15 +16,15 @@ from vqar_pipeline.artifacts.features import (
     feature_folder,
     write_shard,
 )
-from vqar_pipeline.artifacts.sources import Source
-from vqar_pipeline.artifacts.stamp import Stamp, require_force
-from vqar_pipeline.config import Config, UserPath, differences
-from vqar_pipeline.errors import VqarError, some
-from vqar_pipeline.files import fingerprint, read_names
-from vqar_pipeline.progress import log, progress
+from vqar_pipeline.core.config import Config, UserPath, differences
+from vqar_pipeline.core.files import fingerprint, read_names
+from vqar_pipeline.core.progress import log, progress
+from vqar_pipeline.errors import VqarError, abridged
 from vqar_pipeline.readers import dumps
-from vqar_pipeline.shards import Draft
-from vqar_pipeline.workers import Advance
+from vqar_pipeline.storage.shards import Draft
+from vqar_pipeline.storage.sources import Source
+from vqar_pipeline.storage.stamp import Stamp, require_force
+from vqar_pipeline.storage.workers import Advance
 from vqar_pipeline.workspace import Workspace
 
 SHARD_SIZE = 256
@@ -76,7 +76,7 @@ def import_features(
     if folder.manifest():
         jobs = _remaining(FeatureStore(folder.path), jobs, force)
     if jobs or changes:
-        with folder.claimed():
+        with folder.locked():
             folder.write_manifest(stamp)
             work = partial(_import_shard, stamp)
             folder.run(jobs, work, shard_size=SHARD_SIZE, title="Importing", unit="images")
@@ -157,12 +157,12 @@ def _remaining(store: FeatureStore, rows: list[Found], force: bool) -> list[Foun
         if r.entry.image_id not in held or r.digest not in ("", held[r.entry.image_id])
     ]
     if clashing := [row.entry.image_id for row in jobs if held.get(row.entry.image_id)]:
-        require_force(store.path, [f"images {some(clashing)} had other features"], force)
+        require_force(store.path, [f"images {abridged(clashing)} had other features"], force)
     return jobs
 
 
 def _import_shard(
-    stamp: Stamp, _tool: None, rows: Sequence[Found], path: Path, advance: Advance
+    stamp: Stamp, _model: None, rows: Sequence[Found], path: Path, advance: Advance
 ) -> None:
     images = []
     for entry, error, _, digest, _ in rows:

@@ -7,20 +7,20 @@ from typing import Any, Literal, get_args
 
 import pyarrow as pa
 
-from vqar_pipeline.answers import top_answer
 from vqar_pipeline.artifacts.questions import SCHEMA, SOFT_LABELS, write_questions
-from vqar_pipeline.artifacts.stamp import Stamp, current_stamp, read_stamp, read_table
-from vqar_pipeline.config import Config, UserPath
-from vqar_pipeline.errors import VqarError, some
-from vqar_pipeline.files import file_digest
-from vqar_pipeline.image_names import ImageName
-from vqar_pipeline.progress import log
+from vqar_pipeline.core.config import Config, UserPath
+from vqar_pipeline.core.files import file_digest
+from vqar_pipeline.core.progress import log
+from vqar_pipeline.errors import VqarError, abridged
+from vqar_pipeline.language.answers import top_answer
 from vqar_pipeline.readers.image_column import image_spellings
 from vqar_pipeline.readers.records import Record, Records, collector_paused
 from vqar_pipeline.readers.references import AnswerReader, unpacked
 from vqar_pipeline.readers.tables import column_key
+from vqar_pipeline.storage.stamp import Stamp, current_stamp, read_stamp, read_table
+from vqar_pipeline.storage.writing import write_lock
+from vqar_pipeline.vision.image_names import ImageName
 from vqar_pipeline.workspace import Workspace
-from vqar_pipeline.writing import sole_writer
 
 Role = Literal[
     "question",
@@ -65,7 +65,7 @@ def import_questions(
     harmless = path.exists() and _only_adds(read_stamp(path), stamp)
     if current := current_stamp(path, stamp, force or harmless):
         return current
-    with sole_writer(path):
+    with write_lock(path):
         return _import(workspace, split, config, stamp)
 
 
@@ -84,7 +84,10 @@ def _import(workspace: Workspace, split: str, config: ImportConfig, stamp: Stamp
         raise VqarError(f"No row of {file.path} meets every --where.")
     image_ids = image_spellings(file, list(wanted.values()), config.images)
     used = ", ".join(f"{role}={file.name_of(role)}" for role in file.columns)
-    log(f"Columns: {used}." + (f" Not used: {some(file.unused(), 15)}." if file.unused() else ""))
+    log(
+        f"Columns: {used}."
+        + (f" Not used: {abridged(file.unused(), 15)}." if file.unused() else "")
+    )
     if config.where:
         log(f"--where keeps {len(wanted):,} of {len(file.records):,} rows.")
     rows = _rows(file, wanted, notes, _condition(file, config.group_where), image_ids)
@@ -143,14 +146,14 @@ def _condition(file: Records, wanted: dict[str, list[str | int]]) -> Callable[[R
     allowed = {}
     for name, values in wanted.items():
         if (column := column_key(name)) not in file.names:
-            known = some(file.names.values(), 15)
+            known = abridged(file.names.values(), 15)
             raise VqarError(f"{file.path} has no column {name}. It has {known}.")
         present = {cell(record, column) for record in file.records}
         allowed[column] = {str(value).strip().casefold() for value in values}
         if absent := allowed[column] - present:
             raise VqarError(
-                f"No row of {file.path} has {name} = {some(sorted(absent))}. "
-                f"Its values are {some(sorted(present), 12)}."
+                f"No row of {file.path} has {name} = {abridged(sorted(absent))}. "
+                f"Its values are {abridged(sorted(present), 12)}."
             )
     return lambda record: all(cell(record, column) in allowed[column] for column in allowed)
 
@@ -191,11 +194,12 @@ def _rows(
     absent = [key for key in bare if key not in annotations and not rows[key]["rephrasing_of"]]
     if notes and (absent or len(bare) == len(rows)):
         raise VqarError(
-            f"{notes.path} has no answers for questions {some(bare)}. "
+            f"{notes.path} has no answers for questions {abridged(bare)}. "
             "Give the annotations that belong to this question file."
         )
     if 0 < len(bare) < len(rows):
-        log(f"{len(bare):,} questions have no answer: {some(records[k].row.place for k in bare)}.")
+        places = abridged(records[key].row.place for key in bare)
+        log(f"{len(bare):,} questions have no answer: {places}.")
     if unused := len(annotations.keys() - records.keys()):
         log(f"{unused:,} annotations belong to no imported question.")
     return list(rows.values())

@@ -5,12 +5,12 @@ from pydantic import Field
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.overlap import DEFAULT_MAX_OVERLAP, DEFAULT_SCORE_FLOOR, write_overlap
 from vqar_pipeline.artifacts.questions import read_questions
-from vqar_pipeline.artifacts.stamp import Stamp, current_stamp
-from vqar_pipeline.config import Config
-from vqar_pipeline.progress import progress
-from vqar_pipeline.relevance import build_index
+from vqar_pipeline.artifacts.relevance import build_index
+from vqar_pipeline.core.config import Config
+from vqar_pipeline.core.progress import progress
+from vqar_pipeline.storage.stamp import Stamp, current_stamp
+from vqar_pipeline.storage.writing import write_lock
 from vqar_pipeline.workspace import Workspace
-from vqar_pipeline.writing import sole_writer
 
 
 class OverlapConfig(Config):
@@ -26,7 +26,7 @@ def index_overlap(
     stamp = Stamp(settings=config.plain(), inputs=inputs)
     if current := current_stamp(workspace.overlap(split), stamp, force):
         return current
-    with sole_writer(workspace.overlap(split)):
+    with write_lock(workspace.overlap(split)):
         return _index(freshness, split, config, stamp)
 
 

@@ -3,20 +3,18 @@
 import random
 from functools import partial
 
-import numpy as np
-from PIL import Image, ImageStat
-
 from vqar_pipeline.artifacts.features import FeatureStore, feature_folder
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.masked import write_masked
 from vqar_pipeline.artifacts.overlap import DEFAULT_SCORE_FLOOR, score_floor
 from vqar_pipeline.artifacts.questions import lasting_keys, read_originals
-from vqar_pipeline.artifacts.stamp import Stamp, current_stamp
-from vqar_pipeline.detectors import load_detector, stored_detector
+from vqar_pipeline.artifacts.relevance import build_index
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.extraction import Job, extract
-from vqar_pipeline.relevance import build_index
-from vqar_pipeline.shards import Draft
+from vqar_pipeline.stages.extraction import Job, extract
+from vqar_pipeline.storage.shards import Draft
+from vqar_pipeline.storage.stamp import Stamp, current_stamp
+from vqar_pipeline.vision.detectors import load_detector, stored_detector
+from vqar_pipeline.vision.edits import paint_over
 from vqar_pipeline.workspace import Workspace
 
 
@@ -45,7 +43,7 @@ def mask_objects(workspace: Workspace, split: str, force: bool = False) -> Stamp
         related = index.relatedness[position].nonzero()[0]
         key = f"{image_id} without {region} keeping {related.tolist()}"
         edit = partial(paint_over, box=boxes[region], spared=boxes[related])
-        jobs[key] = Job(key, image_id, files[image_id], edit)
+        jobs[key] = Job(key, files[image_id], edit)
         label = store.label_names[store.labels[images[position], region]]
         rows.append(
             {"question_id": ids[position], "key": key, "label": label, "box": boxes[region]}
@@ -60,17 +58,3 @@ def mask_objects(workspace: Workspace, split: str, force: bool = False) -> Stamp
         extract(folder, stamp, partial(load_detector, config, files), pending)
     summary = {"questions": len(rows), "images": len(jobs)}
     return write_masked(workspace, split, rows, stamp.with_(summary=summary))
-
-
-def paint_over(image: Image.Image, box: np.ndarray, spared: np.ndarray) -> Image.Image:
-    """In the image's mean colour. A table's box may hold the cup that is asked about."""
-    painted = image.copy()
-    painted.paste(tuple(round(mean) for mean in ImageStat.Stat(image).mean), _whole_pixels(box))
-    for kept in map(_whole_pixels, spared):
-        painted.paste(image.crop(kept), kept)
-    return painted
-
-
-def _whole_pixels(box: np.ndarray) -> tuple[int, int, int, int]:
-    left, top, right, bottom = np.r_[np.floor(box[:2]), np.ceil(box[2:])].astype(int).tolist()
-    return left, top, right, bottom

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from vqar_pipeline.answers import top_answer
 from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.images import SplitImages
 from vqar_pipeline.artifacts.questions import (
@@ -21,14 +20,15 @@ from vqar_pipeline.artifacts.questions import (
     read_questions,
     write_questions,
 )
-from vqar_pipeline.artifacts.stamp import Stamp, current_stamp
-from vqar_pipeline.config import Config
+from vqar_pipeline.core.config import Config
+from vqar_pipeline.core.files import fingerprint
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.files import fingerprint
-from vqar_pipeline.image_names import ImageName
+from vqar_pipeline.language.answers import top_answer
 from vqar_pipeline.language.words import tokens
+from vqar_pipeline.storage.stamp import Stamp, current_stamp
+from vqar_pipeline.storage.writing import atomic, write_lock
+from vqar_pipeline.vision.image_names import ImageName
 from vqar_pipeline.workspace import Workspace
-from vqar_pipeline.writing import atomic, sole_writer
 
 DEFAULTS = {"images": ("fit", "dev", 0.1), "priors": ("cp-train", "cp-test", 0.3)}
 
@@ -75,7 +75,7 @@ def carve(workspace: Workspace, config: SplitConfig, force: bool = False) -> dic
     current = [current_stamp(workspace.questions(name), stamp, force) for name in names]
     if current[0] and current[1]:
         return current[0].summary["carved"]
-    with sole_writer(workspace.questions(names[0])), sole_writer(workspace.questions(names[1])):
+    with write_lock(workspace.questions(names[0])), write_lock(workspace.questions(names[1])):
         return _carve(workspace, config, source, stamp)
 
 

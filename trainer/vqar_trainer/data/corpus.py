@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
-from tokenizers import Tokenizer
 from torch import Tensor
 
 from vqar_pipeline.artifacts.features import FeatureStore
@@ -17,14 +16,13 @@ from vqar_pipeline.artifacts.overlap import OverlapIndex, read_overlap
 from vqar_pipeline.artifacts.questions import read_questions
 from vqar_pipeline.artifacts.rephrasings import read_rephrasings
 from vqar_pipeline.artifacts.similar import read_similar
-from vqar_pipeline.errors import VqarError, some
-from vqar_pipeline.progress import log
+from vqar_pipeline.core.progress import log
+from vqar_pipeline.errors import VqarError, abridged
 from vqar_pipeline.workspace import Workspace
-from vqar_trainer.data.inputs import Inputs, Wordings, gather_regions
 from vqar_trainer.data.ragged import Ragged
+from vqar_trainer.data.references import References
 from vqar_trainer.data.resident import ResidentFeatures
 from vqar_trainer.data.vocabulary import Vocabulary
-from vqar_trainer.evaluation.scores import References
 
 
 class TrainingQuestions:
@@ -82,7 +80,7 @@ class TrainingQuestions:
             raise VqarError(f"No image of {split} could be read. `vqar status` gives the reasons.")
         for reason, keep in (("no answer", answered), ("an unreadable image", readable)):
             if count := int((~keep).sum()):
-                ids = some(table["question_id"].filter(~keep).to_pylist())
+                ids = abridged(table["question_id"].filter(~keep).to_pylist())
                 log(f"Leaving out {count:,} questions of {split} that have {reason}: {ids}.")
                 self.left_out[reason] = self.left_out.get(reason, 0) + count
         return answered & readable
@@ -99,12 +97,11 @@ class Corpus:
         questions: TrainingQuestions,
         needs: Collection[str],
         vocabulary: Vocabulary,
-        tokenizer: Tokenizer | None,
     ) -> None:
         table = questions.table
         self.size, self.question_ids = len(table), table["question_id"]
         self.store = questions.store
-        self.vocabulary, self.tokenizer = vocabulary, tokenizer
+        self.vocabulary = vocabulary
         self.images = questions.images()
         self.originals = table["rephrasing_of"].is_null().to_numpy().nonzero()[0]
         self._read_targets(questions)
@@ -119,10 +116,6 @@ class Corpus:
             texts += made["rephrasing"].chunks
         encoded = pa.chunked_array(texts).combine_chunks().dictionary_encode()
         self.texts, wording = encoded.dictionary, encoded.indices.to_numpy()
-        if tokenizer:  # texts that it cannot tell apart are one wording
-            self.wordings = Wordings(self.texts.to_pylist(), tokenizer)
-            _, first, alike = np.unique(self.wordings.tokens, True, True, axis=0)
-            wording = first[alike.ravel()][wording]
         self.wording = wording[: self.size]
         self.variants = Ragged(np.concatenate(owners), wording, self.size)
 
@@ -140,6 +133,10 @@ class Corpus:
                 arrays = (getattr(self.overlap, field.name) for field in fields(OverlapIndex))
                 self.overlap = OverlapIndex(*(each[questions.usable] for each in arrays))
 
+    def merge_wordings(self, standing_for: np.ndarray) -> None:
+        self.wording = standing_for[self.wording]
+        self.variants.values = standing_for[self.variants.values]
+
     def _read_targets(self, questions: TrainingQuestions) -> None:
         owners, answers, scores = self.vocabulary.targets(questions.references)
         if not len(answers):
@@ -153,10 +150,6 @@ class Corpus:
         targets = np.zeros((len(questions), len(self.vocabulary)), np.float32)
         targets[self.answers.take(questions)] = self._scores.take(questions)[1]
         return targets
-
-    def inputs(self, questions: np.ndarray, wordings: np.ndarray) -> Inputs:
-        regions = gather_regions(self.store, self.images[questions], self.read_features)
-        return Inputs(*self.wordings.take(wordings), *regions)
 
     def read_features(self, images: np.ndarray) -> Tensor:
         if self.resident:

@@ -9,8 +9,8 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from vqar_pipeline.artifacts.features import FeatureStore
-from vqar_pipeline.boxes import area
-from vqar_pipeline.device import send
+from vqar_pipeline.core.device import to_device
+from vqar_pipeline.vision.boxes import area
 
 ReadFeatures = Callable[[np.ndarray], Tensor]
 
@@ -24,7 +24,7 @@ class Inputs:
     region_mask: Tensor
 
     def sent(self, device: torch.device) -> "Inputs":
-        return Inputs(**{name: send(tensor, device) for name, tensor in vars(self).items()})
+        return Inputs(**{name: to_device(tensor, device) for name, tensor in vars(self).items()})
 
     def to(self, device: torch.device) -> "Inputs":
         moved = self.sent(device)
@@ -52,12 +52,6 @@ class Wordings:
         return torch.from_numpy(tokens), torch.from_numpy(
             np.arange(lengths.max()) < lengths[:, None]
         )
-
-
-def gather_inputs(
-    wordings: Wordings, wording_rows: np.ndarray, store: FeatureStore | None, images: np.ndarray
-) -> Inputs:
-    return Inputs(*wordings.take(wording_rows), *gather_regions(store, images))
 
 
 def gather_regions(

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from vqar_pipeline.artifacts.features import FeatureStore
-from vqar_pipeline.device import send
+from vqar_pipeline.core.device import to_device
 
 # Of the memory that a training step leaves free. Longer questions and validation need the rest.
 ROOM = 0.6
@@ -29,6 +29,6 @@ class ResidentFeatures:
         places, device = np.searchsorted(self.images, images), self.table.device
         if len(new := np.unique(places[~self.loaded[places]])):
             features = self.store.read_features(self.images[new])
-            self.table.index_copy_(0, send(new, device), send(features, device))
+            self.table.index_copy_(0, to_device(new, device), to_device(features, device))
             self.loaded[new] = True
-        return self.table.index_select(0, send(places, device))
+        return self.table.index_select(0, to_device(places, device))

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from vqar_pipeline.answers import normalise
 from vqar_pipeline.errors import VqarError
-from vqar_trainer.evaluation.scores import References, firsts
+from vqar_pipeline.language.answers import normalise
+from vqar_trainer.data.references import References, run_starts
 
 
 class Vocabulary:
@@ -32,7 +32,7 @@ class Vocabulary:
         cls, references: References, min_count: int | None, limit: int
     ) -> "Vocabulary":
         """The answers that are some questions' top answer, each as people most often spell it."""
-        tops = Counter(references.forms[firsts(references.rows)].tolist())
+        tops = Counter(references.forms[run_starts(references.rows)].tolist())
         # The usual VQA v2 list asks for 9 questions, which would leave small sets a few answers.
         min_count = min_count or min(9, 1 + len(references.people) // 10_000)
         common = [top for top, n in tops.most_common(limit) if n >= min_count]
@@ -51,7 +51,7 @@ class Vocabulary:
     def best(self, references: References) -> tuple[np.ndarray, np.ndarray]:
         """Each question's best known answer and its score, or -1 and 0."""
         rows, answers, scores = self.targets(references)
-        first = firsts(rows)
+        first = run_starts(rows)
         best, score = np.full(len(references.people), -1), np.zeros(len(references.people))
         best[rows[first]], score[rows[first]] = answers[first], scores[first]
         return best, score

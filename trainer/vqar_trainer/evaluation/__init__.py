@@ -1,1 +1,1 @@
-"""Answering questions with a run, and scoring any model's answers."""
+"""Answers in, figures out. It knows systems, and no models."""

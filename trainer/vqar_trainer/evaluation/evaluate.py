@@ -1,89 +1,81 @@
-"""`vqar evaluate RUN`: answer a split with a run, and score the answers."""
+"""`vqar evaluate`: decide what to ask, ask, score, summarise."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from vqar_pipeline.artifacts.freshness import Freshness
-from vqar_pipeline.artifacts.images import shared_images
-from vqar_pipeline.artifacts.questions import questions_stamp, read_questions
-from vqar_pipeline.workspace import Workspace
-from vqar_pipeline.writing import refuse_to_overwrite, write_json
-from vqar_trainer.evaluation.answering import Answerer, store_for
-from vqar_trainer.evaluation.outcomes import label_of, run_outcomes
-from vqar_trainer.evaluation.scorer import Scorer
-from vqar_trainer.evaluation.scores import Scoring
+from vqar_pipeline.artifacts.questions import read_questions
+from vqar_pipeline.artifacts.split import Split
+from vqar_pipeline.core.progress import is_main_process
+from vqar_pipeline.storage.writing import refuse_to_overwrite, write_json
+from vqar_trainer.data.references import Scoring
+from vqar_trainer.evaluation.outcomes import Outcomes, outcomes_of
+from vqar_trainer.evaluation.questions import QuestionSet, asks_of
 from vqar_trainer.evaluation.summary import summarise
-from vqar_trainer.processes import Processes
-from vqar_trainer.runs import Run
+from vqar_trainer.runs.run import Run
+from vqar_trainer.systems.base import Ask, Described, System, Trained
+from vqar_trainer.systems.results_file import ResultsFile
 
 
-def evaluate_run(
-    workspace: Workspace,
-    name: str,
-    split: str,
+def open_systems(
+    split: Split,
+    runs: Sequence[str] = (),
+    files: Sequence[Path] = (),
+    columns: Mapping[str, str] = {},
+) -> list[System]:
+    results = [ResultsFile(path, split, columns) for path in files]  # a wrong one is found quickly
+    if not runs:
+        return [*results]
+    from vqar_trainer.systems.region_model import RunSystem  # which imports torch
+
+    return [
+        *(RunSystem(Run(split.workspace, name), split) for name in dict.fromkeys(runs)),
+        *results,
+    ]
+
+
+def choose_questions(
+    split: Split,
+    systems: Sequence[System],
     scoring: Scoring = "normalised",
     back_translations: bool = False,
-) -> dict[str, Any]:
-    run, processes = Run(workspace, name), Processes()
-    run.finished_stamp()
-    scorer = Scorer(workspace, split, scoring, back_translations)
-    answers, marks = run_outcomes(run, scorer, processes)
-    scores = {"run": name} | summarise(scorer, marks) | caveats(run, scorer)
-    scores |= {figure: None for figure in ("flip_rate", "reliance") if figure not in scores}
-    if processes.is_main:
-        results = _results(workspace, split, scorer.questions, answers)
-        run.write_scores(label_of(scorer), scores, results)
-    return scores
+) -> QuestionSet:
+    """Files that answer the exported rephrasings, and no others, are scored on those."""
+    files = [system for system in systems if isinstance(system, ResultsFile)]
+    exported = bool(files) and all(file.generated and not file.given for file in files)
+    return QuestionSet(split, scoring, back_translations or exported)
 
 
-def caveats(run: Run, scorer: Scorer) -> dict[str, Any]:
-    """What a reader of the run's scores on this split must know."""
-    config, chosen = run.finished_config(), run.stamp().summary["checkpoint"]
-    questions, store = scorer.questions, store_for(run, scorer.split, scorer.freshness)
-    # By picture and wording, since separate files may reuse ids.
-    asked, known = (
-        scorer.freshness.images(scorer.split).identified(questions, store),
-        run.trained_on(),
-    )
-    shared, seen = shared_images(known, asked), 0
-    if shared:
-        known = known.filter(pc.is_in(known["question"], asked["question"].unique()))
-        trained = {(row["image_id"], row["digest"], row["question"]) for row in known.to_pylist()}
-        for row in asked.to_pylist():
-            alike = shared.get((row["image_id"], row["digest"]), ())
-            seen += any((*image, row["question"]) in trained for image in alike)
-    counts = store.counts_of(questions["image_id"].to_pylist()) if store else np.zeros(0)
-    return {
-        "checkpoint": f"{chosen['chosen_by']} (step {chosen['step']})",
-        "chosen_on_this_split": config.dev_split == scorer.split and config.select != "last",
-        "trained_on": seen,
-        "images_trained_on": len(shared),
-        "without_image": int((counts == 0).sum()),
-    }
+def evaluate(system: System, questions: QuestionSet) -> dict[str, Any]:
+    outcomes = outcomes_of(system, questions)
+    result = summarise(questions, outcomes.values) | describe_system(system, questions, outcomes)
+    if isinstance(system, Trained):
+        result = dict.fromkeys(("flip_rate", "reliance")) | result
+        if is_main_process():
+            system.run.write_scores(
+                questions.label, result, _results(questions.split, questions.asks, outcomes.answers)
+            )
+    return result
 
 
-def export_answers(
-    workspace: Workspace, name: str, split: str, out: Path, force: bool = False
-) -> int:
+def describe_system(system: System, questions: QuestionSet, outcomes: Outcomes) -> dict[str, Any]:
+    own = system.describe(questions.asks) if isinstance(system, Described) else {}
+    return {"system": system.name, **own, "blank": outcomes.answers.count("")}
+
+
+def export_answers(system: System, split: Split, out: Path, force: bool = False) -> int:
     """Write a results file as EvalAI takes it, and return how many answers it has."""
-    run, processes = Run(workspace, name), Processes()
     refuse_to_overwrite([out], force)
-    questions, store = read_questions(workspace, split), store_for(run, split, Freshness(workspace))
-    checkpoint = run.checkpoint(run.finished_config())
-    answerer = Answerer(checkpoint, questions, store, processes, f"Asking {name}")
-    answers = answerer.words(answerer.choose(np.arange(len(questions))))
-    if processes.is_main:
-        write_json(out, _results(workspace, split, questions, answers))
-    return len(answers)
+    asks = asks_of(read_questions(split.workspace, split.name))
+    results = _results(split, asks, system.answer(asks))
+    if is_main_process():
+        write_json(out, results)
+    return len(results)
 
 
 def _results(
-    workspace: Workspace, split: str, questions: pa.Table, answers: list[str]
+    split: Split, asks: Sequence[Ask], answers: Sequence[str | None]
 ) -> list[dict[str, Any]]:
-    integer_ids = questions_stamp(workspace, split).summary["integer_ids"]
-    ids = map(int if "question_id" in integer_ids else str, questions["question_id"].to_pylist())
-    return [{"question_id": i, "answer": answer} for i, answer in zip(ids, answers, strict=True)]
+    as_given = int if "question_id" in split.stamp().summary["integer_ids"] else str
+    pairs = zip(asks, answers, strict=True)
+    return [{"question_id": as_given(ask.question_id), "answer": answer} for ask, answer in pairs]

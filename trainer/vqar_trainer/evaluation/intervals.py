@@ -38,7 +38,7 @@ class Estimate(NamedTuple):
 
 
 def bootstrap(columns: Iterable[np.ndarray], clusters: np.ndarray) -> Estimate:
-    """The mean of each column of marks, leaving out NaN. Rows of one cluster are drawn together."""
+    """The mean of each column, leaving out NaN. Rows of one cluster are drawn together."""
     count = int(clusters.max()) + 1
     totals: list[sparse.csr_array] = []
     sizes: list[sparse.csr_array] = []

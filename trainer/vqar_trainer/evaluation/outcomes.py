@@ -1,83 +1,80 @@
-"""A run's answers to a split and their marks, kept in its `outcomes/` until an input changes."""
+"""Asks a system a split's questions, and scores each answer."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from vqar_pipeline.artifacts.freshness import Freshness
-from vqar_pipeline.artifacts.masked import read_masked
 from vqar_pipeline.artifacts.overlap import score_floor
-from vqar_pipeline.artifacts.stamp import Stamp, read_stamp, read_table, write_table
-from vqar_pipeline.errors import MissingError, StaleError
-from vqar_pipeline.progress import log
-from vqar_trainer.evaluation.answering import Answerer, store_for
-from vqar_trainer.evaluation.scorer import Marks, Scorer, spread
-from vqar_trainer.evaluation.visual import VisualProbes, masked_flips
-from vqar_trainer.processes import Processes
-from vqar_trainer.runs import Run
+from vqar_pipeline.artifacts.split import Split
+from vqar_pipeline.storage.stamp import Stamp, read_stamp, read_table, write_table
+from vqar_trainer.evaluation.questions import PerQuestion, QuestionSet
+from vqar_trainer.evaluation.region_edits import RegionEdits
+from vqar_trainer.systems.base import SeesRegions, System, Trained
 
-# Raise it with any change to how marks are given, so that kept ones are given anew.
+# Raise it with any change to how answers are scored, so that kept outcomes are scored anew.
 VERSION = 2
 
 
 class Outcomes(NamedTuple):
     answers: list[str]
-    marks: Marks
+    values: PerQuestion
 
 
-def label_of(scorer: Scorer) -> str:
-    """The name of a scorer's files. A split's own name cannot hold a space."""
-    return scorer.split + " back-translated" * scorer.back_translations
+def outcomes_of(system: System, questions: QuestionSet) -> Outcomes:
+    """A run keeps its outcomes until an input changes."""
+    if not isinstance(system, Trained):
+        return _ask_and_score(system, questions)
+    from vqar_pipeline.core.processes import Processes
 
-
-def run_outcomes(run: Run, scorer: Scorer, processes: Processes) -> Outcomes:
-    freshness = scorer.freshness
-    store = store_for(run, scorer.split, freshness)
-    inputs = scorer.inputs | _available(
-        freshness, [f"features/{scorer.split}", f"masked/{scorer.split}"]
-    )
-    settings: dict[str, object] = {"scoring": scorer.scoring, "version": VERSION}
-    if probing := f"features/{scorer.split}" in inputs and bool(freshness.store.label_names):
-        settings["score_floor"] = floor = score_floor(run.workspace, scorer.split)
+    split, processes = questions.split, Processes()
     stamp = Stamp(
-        settings=settings, inputs=inputs, sources={"run": run.finished_stamp().fingerprint}
+        settings={"scoring": questions.scoring, "version": VERSION, "score_floor": _floor(split)},
+        inputs=questions.inputs | split.available("features") | split.available("masked"),
+        sources={"run": system.run.finished_stamp().fingerprint},
     )
-    path = run.path / "outcomes" / f"{label_of(scorer)}.parquet"
+    path = system.run.path / "outcomes" / f"{questions.label}.parquet"
     current = path.exists() and read_stamp(path).with_(fingerprint="") == stamp
     processes.wait()  # all have looked before one writes
     if current:
         table = read_table(path)
-        marks = {name: table[name].to_numpy() for name in table.column_names[2:]}
-        return Outcomes(table["answer"].to_pylist(), marks)
-
-    checkpoint = run.checkpoint(run.finished_config())
-    answerer = Answerer(checkpoint, scorer.questions, store, processes, f"Asking {run.name}")
-    chosen = answerer.choose(np.arange(len(scorer.questions)))
-    answers = answerer.words(chosen)
-    best = checkpoint.vocabulary.best(scorer.references)[1][scorer.is_original]
-    marks = scorer.marks(answers) | {"best_possible": spread(best, scorer.is_original)}
-    if probing:
-        marks |= VisualProbes(scorer, answerer, freshness.store_of(scorer.split), floor).marks(
-            chosen
-        )
-    if f"masked/{scorer.split}" in inputs:
-        masked = read_masked(run.workspace, scorer.split)
-        marks["flip_rate_masked"] = masked_flips(scorer, answerer, chosen, *masked)
+        values = {name: table[name].to_numpy() for name in table.column_names[2:]}
+        return Outcomes(table["answer"].to_pylist(), values)
+    outcomes = _ask_and_score(system, questions)
     if processes.is_main:
-        columns = {"question_id": scorer.questions["question_id"], "answer": answers}
-        write_table(path, pa.table(columns | marks), stamp)
-    return Outcomes(answers, marks)
+        columns = {"question_id": questions.table["question_id"], "answer": outcomes.answers}
+        write_table(path, pa.table(columns | outcomes.values), stamp)
+    return outcomes
 
 
-def _available(freshness: Freshness, names: list[str]) -> dict[str, str]:
-    """Figures that need one of these are left out where it is absent or stale."""
-    found: dict[str, str] = {}
-    for name in names:
-        try:
-            found |= freshness.require([name])
-        except StaleError as error:
-            log(str(error))
-        except MissingError:
-            continue
-    return found
+def _ask_and_score(system: System, questions: QuestionSet) -> Outcomes:
+    answers = [answer or "" for answer in system.answer(questions.asks)]
+    values = questions.score(answers)
+    if isinstance(system, SeesRegions):
+        best = system.best_scores(questions.references)
+        values["best_possible"] = np.where(questions.is_original, best, np.nan)
+        if (floor := _floor(questions.split)) is not None:
+            values |= RegionEdits(questions, floor).score(system, answers)
+        if questions.split.available("masked"):
+            values["flip_rate_masked"] = _masked_flips(system, questions, answers)
+    return Outcomes(answers, values)
+
+
+def _floor(split: Split) -> float | None:
+    """None where there are no labelled regions to edit."""
+    labelled = split.available("features") and split.store.label_names
+    return score_floor(split.workspace, split.name) if labelled else None
+
+
+def _masked_flips(system: System, questions: QuestionSet, answers: list[str]) -> np.ndarray:
+    masked = read_table(questions.split.workspace.masked(questions.split.name))
+    keys = dict(zip(masked["question_id"].to_pylist(), masked["key"].to_pylist(), strict=True))
+    asks = {
+        r: a._replace(edit=keys[a.question_id])
+        for r, a in enumerate(questions.asks)
+        if a.question_id in keys
+    }
+    flips = np.full(len(answers), np.nan)
+    for row, answer in zip(asks, system.answer([*asks.values()]), strict=True):
+        flips[row] = np.nan if answer is None else answer != answers[row]
+    return flips

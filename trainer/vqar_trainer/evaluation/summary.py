@@ -1,4 +1,4 @@
-"""From marks to the figures that `vqar evaluate` prints: overall and by type, with intervals."""
+"""From each question's values to the figures: overall and by type, with intervals."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,81 +6,60 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from vqar_trainer.evaluation.figures import nested
 from vqar_trainer.evaluation.intervals import bootstrap
-from vqar_trainer.evaluation.scorer import Marks, Scorer
-
-TITLES = {
-    "vqa_score": "VQA score",
-    "best_possible": "Best in vocabulary",
-    **{f"cs_{k}": f"CS({k})" for k in range(1, 5)},
-    "cs_auc": "CS-AUC",
-    "agreement": "Agreement",
-    "flip_rate": "Flip rate",
-    "flip_rate_masked": "Flip rate, masked pixels",
-    "reliance": "Reliance",
-    "false_sensitivity_rate": "False sensitivity rate",
-}
-LOWER_IS_BETTER = {"flip_rate", "flip_rate_masked", "false_sensitivity_rate"}
+from vqar_trainer.evaluation.questions import PerQuestion, QuestionSet
 
 
-def summarise(scorer: Scorer, marks: Marks) -> dict[str, Any]:
-    scopes = {("", ""): scorer.is_original}
+def summarise(questions: QuestionSet, per_question: PerQuestion) -> dict[str, Any]:
+    scopes = {("", ""): questions.is_original}
     for column in ("answer_type", "question_type"):
-        types = scorer.questions[column]
-        for name in sorted(types.filter(scorer.is_original).drop_null().unique().to_pylist()):
+        types = questions.table[column]
+        for name in sorted(types.filter(questions.is_original).drop_null().unique().to_pylist()):
             of_type = pc.equal(types, name).fill_null(False).to_numpy()
-            scopes[f"by_{column}", name] = of_type & scorer.is_original
+            scopes[f"by_{column}", name] = of_type & questions.is_original
     columns = (
-        np.where(rows, column, np.nan) for rows in scopes.values() for column in marks.values()
+        np.where(rows, column, np.nan)
+        for rows in scopes.values()
+        for column in per_question.values()
     )
-    estimate = bootstrap(columns, scorer.clusters)
+    estimate = bootstrap(columns, questions.clusters)
 
-    result: dict[str, Any] = {"split": scorer.split, "scoring": scorer.scoring}
+    result: dict[str, Any] = {"split": questions.split.name, "scoring": questions.scoring}
     for position, ((breakdown, name), rows) in enumerate(scopes.items()):
-        places = {figure: position * len(marks) + offset for offset, figure in enumerate(marks)}
+        places = {
+            figure: position * len(per_question) + offset
+            for offset, figure in enumerate(per_question)
+        }
         values = {figure: finite(estimate.values[place]) for figure, place in places.items()}
         figures = {
             "questions": int(rows.sum()),
-            **_nested(values),
-            "intervals": _nested({figure: estimate.interval(i) for figure, i in places.items()}),
-            "counts": _nested({f: int(np.isfinite(marks[f][rows]).sum()) for f in marks}),
+            **nested(values),
+            "intervals": nested({figure: estimate.interval(i) for figure, i in places.items()}),
+            "counts": nested(
+                {f: int(np.isfinite(per_question[f][rows]).sum()) for f in per_question}
+            ),
         }
         if breakdown:
             result[breakdown][name] = figures
         else:
-            result |= figures | groups(scorer) | {"by_answer_type": {}, "by_question_type": {}}
+            result |= figures | groups(questions) | {"by_answer_type": {}, "by_question_type": {}}
     return result
-
-
-def flat(figures: Mapping[str, Any]) -> dict[str, Any]:
-    """The figures of a result, or its `intervals` or `counts`, by their keys in `TITLES`."""
-    figures = {**figures} | {f"cs_{k}": value for k, value in figures.get("consensus", {}).items()}
-    return {name: figures[name] for name in TITLES if figures.get(name) is not None}
 
 
 def finite(value: float) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
-def _nested(figures: dict[str, Any]) -> dict[str, Any]:
-    nested: dict[str, Any] = {}
-    for name, value in figures.items():
-        if name[3:].isdigit():
-            nested.setdefault("consensus", {})[name[3:]] = value
-        else:
-            nested[name] = value
-    return nested
-
-
-def groups(scorer: Scorer) -> dict[str, Any]:
-    left_out = {"without_reference": scorer.unreferenced}
-    if not scorer.largest_k:
+def groups(questions: QuestionSet) -> dict[str, Any]:
+    left_out = {"without_reference": questions.unreferenced}
+    if not questions.largest_k:
         return left_out
-    counted = int((scorer.sizes >= scorer.largest_k).sum())
+    counted = int((questions.sizes >= questions.largest_k).sum())
     return left_out | {
         "groups": counted,
-        "groups_too_short": int(scorer.is_original.sum()) - counted,
-        "rephrasings_from": scorer.rephrasings_from(),
+        "groups_too_short": int(questions.is_original.sum()) - counted,
+        "rephrasings_from": questions.rephrasings_from(),
     }
 
 

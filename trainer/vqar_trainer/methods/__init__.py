@@ -9,8 +9,8 @@ from vqar_trainer.methods.quiz import Quiz
 from vqar_trainer.methods.recast import Recast
 from vqar_trainer.methods.replacement import Replacement
 from vqar_trainer.methods.self_critical import SelfCritical
+from vqar_trainer.methods.step import Step
 from vqar_trainer.methods.villa import Villa
-from vqar_trainer.step import Step
 
 BUILT_IN: dict[str, type[Method]] = {
     "adversarial": Adversarial,

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from vqar_trainer.data.corpus import Corpus
 from vqar_trainer.methods.base import Method, MethodSettings
 from vqar_trainer.methods.losses import answer_loss, kl, norms
+from vqar_trainer.methods.step import Step
 from vqar_trainer.models import VqaModel, masked_mean
-from vqar_trainer.step import Step
 
 # How many latent-sized inputs each generator reads beside its noise.
 CONDITIONS = {"unconditioned": 0, "question": 1, "group": 3}
@@ -58,7 +58,7 @@ class Adversarial(Method):
         self.learning_rate = settings.learning_rate
 
     def perturbation(self, step: Step) -> Tensor:
-        shape = (self.corpus.wordings.tokens.shape[1], self.settings.noise_size)
+        shape = (step.trainable.wordings.tokens.shape[1], self.settings.noise_size)
         noise = step.draw(self.name, "standard_normal", shape=shape)[:, : step.question.shape[1]]
         latents, groups = step.question.detach().float(), step.tensor(step.rows.groups)
         return self.generator(step.tensor(noise).float(), latents, step.token_mask, groups)

@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import Tensor, nn
 
-from vqar_pipeline.config import Config
+from vqar_pipeline.core.config import Config
+from vqar_pipeline.core.progress import log
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.progress import log
 from vqar_trainer.data.corpus import Corpus
+from vqar_trainer.methods.step import Step
 from vqar_trainer.models import VqaModel
-from vqar_trainer.step import Step
 
 
 class MethodSettings(Config):
@@ -26,7 +26,7 @@ class Lack(Exception):
     def __init__(self, need: str, advice: str) -> None:
         self.need, self.advice = need, advice
 
-    def excuse(self, name: str, settings: MethodSettings) -> None:
+    def skip_or_stop(self, name: str, settings: MethodSettings) -> None:
         """Let training go on without an optional method, and stop it for any other."""
         if not settings.optional:
             raise VqarError(f"The method {name} needs {self.need}. {self.advice}")
@@ -37,6 +37,8 @@ class Method(nn.Module):
     """Every method's `edit_features` runs first, then every `edit_latents`, then every `losses`."""
 
     Settings: ClassVar[type[MethodSettings]] = MethodSettings
+    # The kind of model that it works on.
+    model_kind: ClassVar[type[nn.Module]] = VqaModel
     # For the method's own parameters. None is the run's rate.
     learning_rate: float | None = None
     # Whether it leaves all differentiating to the step, which compiled layers need.
@@ -69,9 +71,3 @@ class Method(nn.Module):
     def touched(self, step: Step, rows: Tensor | np.ndarray | None = None) -> None:
         """Record which rows the method acted on; by default, all."""
         step.measure(f"touched/{self.name}", np.ones(len(step.rows)) if rows is None else rows)
-
-
-class Idle(Method):
-    """Holds an excused method's place, since saved states number the methods' weights."""
-
-    compilable = True

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from vqar_trainer.data.corpus import Corpus
 from vqar_trainer.data.samplers import Rows
 from vqar_trainer.methods.base import Method, MethodSettings
+from vqar_trainer.methods.step import Step
 from vqar_trainer.models import VqaModel
-from vqar_trainer.step import Step
 
 
 class ConclatSettings(MethodSettings):

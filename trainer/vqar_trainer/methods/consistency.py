@@ -8,7 +8,7 @@ from torch import Tensor
 
 from vqar_trainer.methods.base import Method, MethodSettings
 from vqar_trainer.methods.losses import symmetric_kl
-from vqar_trainer.step import Step
+from vqar_trainer.methods.step import Step
 
 
 class ConsistencySettings(MethodSettings):

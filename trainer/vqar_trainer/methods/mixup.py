@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor
 
 from vqar_trainer.methods.base import Method, MethodSettings
-from vqar_trainer.step import Step
+from vqar_trainer.methods.step import Step
 
 
 class MixupSettings(MethodSettings):

@@ -12,16 +12,16 @@ from pydantic import Field
 from torch import Tensor
 
 from vqar_pipeline.artifacts.features import FeatureStore
-from vqar_pipeline.boxes import iou
 from vqar_pipeline.language.label_nouns import is_thing, may_be_same, noun
 from vqar_pipeline.language.label_questions import ask_how_many, ask_whether
 from vqar_pipeline.language.recasting import recast
+from vqar_pipeline.vision.boxes import iou
 from vqar_trainer.data.corpus import Corpus
-from vqar_trainer.data.inputs import Inputs, Wordings, gather_regions
+from vqar_trainer.data.inputs import Inputs, gather_regions
 from vqar_trainer.methods.base import Lack, Method, MethodSettings
 from vqar_trainer.methods.losses import answer_loss
+from vqar_trainer.methods.step import Step
 from vqar_trainer.models import VqaModel
-from vqar_trainer.step import Step
 
 # The chance of asking about a label of the image. Other labels are drawn by how common they are, so
 # that the word does not give the answer away. People seldom ask for a count of nothing.
@@ -97,9 +97,8 @@ class Quiz(Method):
         ]
         if not asked:
             return {"bce": step.logits.new_zeros(())}
-        assert corpus.tokenizer
         images, texts, answers = zip(*asked, strict=True)
-        words = Wordings(list(texts), corpus.tokenizer).take(np.arange(len(texts)))
+        words = step.trainable.tokenize(texts)
         inputs = Inputs(*words, *gather_regions(self.store, np.array(images), corpus.read_features))
         logits = step.model(inputs.to(step.targets.device)).float()
         targets = F.one_hot(step.tensor(np.array(answers)), logits.shape[1]).float()

@@ -3,13 +3,11 @@
 from random import Random
 from typing import ClassVar
 
-import numpy as np
 from pydantic import Field
 
 from vqar_pipeline.language.recasting import recast
-from vqar_trainer.data.inputs import Wordings
 from vqar_trainer.methods.base import Method, MethodSettings
-from vqar_trainer.step import Step
+from vqar_trainer.methods.step import Step
 
 
 class RecastSettings(MethodSettings):
@@ -21,12 +19,10 @@ class Recast(Method):
     compilable = True
 
     def edit_features(self, step: Step) -> None:
-        assert self.corpus.tokenizer
         chances, seeds = step.draw(self.name, "random", shape=(2,)).T
         chosen = chances < self.settings.share
         self.touched(step, chosen)
         texts = self.corpus.texts.take(step.rows.wordings).to_pylist()
         for row in chosen.nonzero()[0]:
             texts[row] = recast(texts[row], Random(float(seeds[row])))
-        wordings = Wordings(texts, self.corpus.tokenizer).take(np.arange(len(texts)))
-        step.inputs.tokens, step.inputs.token_mask = map(step.tensor, wordings)
+        step.trainable.reword(step, texts)

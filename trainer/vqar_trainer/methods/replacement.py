@@ -7,12 +7,12 @@ from pydantic import Field
 from torch import Tensor
 
 from vqar_pipeline.artifacts.overlap import DEFAULT_MAX_OVERLAP
-from vqar_pipeline.device import send
+from vqar_pipeline.core.device import to_device
 from vqar_trainer.data.corpus import Corpus
 from vqar_trainer.data.draws import Draws
 from vqar_trainer.methods.base import Method, MethodSettings
+from vqar_trainer.methods.step import Step
 from vqar_trainer.models import VqaModel
-from vqar_trainer.step import Step
 
 
 class ReplacementSettings(MethodSettings):
@@ -96,6 +96,10 @@ class Replacer:
         images, image_of_row = np.unique(donor_images[rows], return_inverse=True)
         given = self.corpus.read_features(images)
         places = (image_of_row, deck[rows, turn])
-        given = send(given[tuple(send(each, given.device) for each in places)], features.device)
-        features[send(rows, given.device), send(regions, given.device)] = given.to(features.dtype)
+        given = to_device(
+            given[tuple(to_device(each, given.device) for each in places)], features.device
+        )
+        features[to_device(rows, given.device), to_device(regions, given.device)] = given.to(
+            features.dtype
+        )
         return replaced, chosen & dropping

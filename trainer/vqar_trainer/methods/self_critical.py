@@ -15,14 +15,14 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from vqar_pipeline.artifacts.overlap import OverlapIndex
-from vqar_pipeline.config import NameOrFolder
+from vqar_pipeline.core.config import NameOrFolder
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.encoder import DEFAULT_ENCODER, SentenceEncoder
 from vqar_trainer.data.corpus import Corpus
 from vqar_trainer.methods.base import Method, MethodSettings
+from vqar_trainer.methods.step import Step
 from vqar_trainer.models import VqaModel
 from vqar_trainer.models.base import RegionsByShift
-from vqar_trainer.step import Step
 
 
 class SelfCriticalSettings(MethodSettings):

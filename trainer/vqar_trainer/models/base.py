@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 from torch import Tensor, nn
 
-from vqar_pipeline.config import Config, NameOrFolder
+from vqar_pipeline.core.config import Config, NameOrFolder
 from vqar_trainer.data.inputs import Inputs
 
 RegionsByShift = Callable[[Tensor], tuple[Tensor, Tensor]]
@@ -18,6 +18,10 @@ class ModelSettings(Config):
     # A BERT-style checkpoint. It gives the tokenizer, and whatever weights the model takes over.
     text_encoder: NameOrFolder = "sentence-transformers/all-MiniLM-L6-v2"
     max_tokens: int = Field(32, ge=3, le=512)
+
+    def shape(self) -> dict[str, Any]:
+        """What a run must share with the run that it starts from."""
+        return self.model_dump(exclude={key for key in type(self).model_fields if "dropout" in key})
 
 
 class Sizes(Config):

@@ -7,7 +7,7 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from vqar_pipeline.config import NameOrFolder
+from vqar_pipeline.core.config import NameOrFolder
 from vqar_pipeline.errors import VqarError
 from vqar_trainer.models.base import (
     ModelSettings,

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from vqar_pipeline.core.files import read_yaml
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.files import read_yaml
 
 DEFAULT_RECIPE = "robust"
 BUILT_IN = {

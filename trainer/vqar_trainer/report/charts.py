@@ -1,21 +1,15 @@
-"""The report's charts, and the picture of a prediction's evidence."""
+"""The report's charts."""
 
 import base64
 import io
-import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
-from PIL import Image
 
-from vqar_trainer.report.comparison import System
-
-if TYPE_CHECKING:
-    from vqar_trainer.predictor import Answer
+from vqar_trainer.report.comparison import Compared
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444"]
 MARKERS = {"o": "●", "s": "■", "D": "◆", "^": "▲", "v": "▼"}  # and their like in text
@@ -61,7 +55,7 @@ def _error_bars(figure: Mapping[str, Any]) -> list[list[float]]:
     return [[max(figure["value"] - low, 0)], [max(high - figure["value"], 0)]]
 
 
-def charts(comparison: Mapping[str, Any], systems: Sequence[System]) -> dict[str, str]:
+def charts(comparison: Mapping[str, Any], systems: Sequence[Compared]) -> dict[str, str]:
     figures = [system["figures"] for system in comparison["systems"]]
 
     def consensus(axes: Axes) -> None:
@@ -102,26 +96,3 @@ def charts(comparison: Mapping[str, Any], systems: Sequence[System]) -> dict[str
         "Score on the dev split": _chart("Step", "VQA score, %", curves("validation", "vqa_score")),
     }
     return {title: chart for title, chart in drawn.items() if chart}
-
-
-def evidence_panels(image: Image.Image, answers: Sequence["Answer"]) -> Image.Image:
-    columns, shown = min(len(answers), 3), image.copy()
-    shown.thumbnail((1000, 1000))
-    rows, height = -(-len(answers) // columns), min(5 * image.height / image.width, 8) + 0.8
-    with matplotlib.rc_context(STYLE):
-        figure = Figure(figsize=(5 * columns, height * rows), layout="constrained")
-        for number, answer in enumerate(answers, 1):
-            axes = figure.add_subplot(rows, columns, number)
-            axes.imshow(shown, extent=(0, image.width, image.height, 0))
-            axes.set_axis_off()
-            question = textwrap.shorten(answer.question, 55, placeholder="...")
-            axes.set_title(f"{question}\n{answer.answer} ({answer.confidence:.0%})")
-            for rank, region in reversed(list(enumerate(answer.evidence))):
-                x1, y1, x2, y2 = region.box
-                share = region.weight / answer.evidence[0].weight
-                look = {"edgecolor": colour(rank + 1), "fill": False, "linewidth": 1 + 3 * share}
-                axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, **look))  # type: ignore[arg-type]
-                tag = {"facecolor": colour(rank + 1), "linewidth": 0, "pad": 2}
-                axes.text(x1, y1, f"{rank + 1}. {region.label}", color="white", va="top", bbox=tag)
-        figure.savefig(png := io.BytesIO(), format="png", dpi=110)
-    return Image.open(png).convert("RGB")

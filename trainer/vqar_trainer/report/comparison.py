@@ -2,86 +2,80 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from vqar_pipeline.core.files import fingerprint
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.files import fingerprint
-from vqar_trainer.evaluation.evaluate import caveats
+from vqar_trainer.evaluation.evaluate import describe_system
+from vqar_trainer.evaluation.figures import FIGURES
 from vqar_trainer.evaluation.intervals import Estimate, bootstrap, pooled
-from vqar_trainer.evaluation.outcomes import Outcomes, run_outcomes
-from vqar_trainer.evaluation.results import ResultsFile
-from vqar_trainer.evaluation.scorer import Scorer
-from vqar_trainer.evaluation.summary import LOWER_IS_BETTER, TITLES, finite, groups, notes
-from vqar_trainer.processes import Processes
-from vqar_trainer.resolve import completed
-from vqar_trainer.runs import Run
+from vqar_trainer.evaluation.outcomes import Outcomes, outcomes_of
+from vqar_trainer.evaluation.questions import QuestionSet
+from vqar_trainer.evaluation.summary import finite, groups, notes
+from vqar_trainer.runs.run import Run
+from vqar_trainer.systems.base import System, Trained
 
 
 @dataclass
-class System:
+class Compared:
+    """A system, or the seeds of one."""
+
     name: str
     outcomes: list[Outcomes]  # one for each seed
-    runs: list[Run] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    runs: list[Run]
+    notes: list[str]
 
 
-def gather_systems(
-    scorer: Scorer, runs: Sequence[Run], files: Sequence[ResultsFile]
-) -> list[System]:
-    systems = []
-    for file in files:  # first, since a wrong file is found quickly
-        answers, flags = file.answers(scorer)
-        outcomes = [Outcomes(answers, scorer.marks(answers))]
-        systems.append(System(file.path.stem, outcomes, notes=notes(flags)))
-    processes = Processes()
-    pools = [
-        System(
-            _without_seed(pool[0].name) if len(pool) > 1 else pool[0].name,
-            [run_outcomes(run, scorer, processes) for run in pool],
-            pool,
-        )
-        for pool in _pools(runs)
-    ]
-    taken: set[str] = set()
-    for system in (systems := pools + systems):
-        while system.name in taken:
-            system.name += "'"
-        taken.add(system.name)
-    return systems
+def ask_all(systems: Sequence[System], questions: QuestionSet) -> list[Compared]:
+    compared: dict[str, Compared] = {}
+    for seeds in _pools(systems):
+        name = _without_seed(seeds[0].name) if len(seeds) > 1 else seeds[0].name
+        while name in compared:
+            name += "'"
+        outcomes = [outcomes_of(system, questions) for system in seeds]
+        about = (describe_system(s, questions, o) for s, o in zip(seeds, outcomes, strict=True))
+        flags = dict.fromkeys(note for each in about for note in notes(each))
+        runs = [system.run for system in seeds if isinstance(system, Trained)]
+        compared[name] = Compared(name, outcomes, runs, list(flags))
+    return list(compared.values())
 
 
 def _without_seed(name: str) -> str:
     return re.sub(r"-seed\d+$", "", name)
 
 
-def _pools(runs: Sequence[Run]) -> list[list[Run]]:
+def _pools(systems: Sequence[System]) -> list[list[System]]:
     """Runs that differ in their seed alone. A copy of one seed is no second seed."""
-    pools: dict[str, dict[int, Run]] = {}
-    for run in runs:
-        stamp = run.finished_stamp()
+    pools: dict[str | int, dict[int, System]] = {}
+    for place, system in enumerate(systems):
+        if not isinstance(system, Trained):
+            pools[place] = {0: system}
+            continue
+        from vqar_trainer.runs.resolve import completed  # which imports torch
+
+        stamp = system.run.finished_stamp()
         # Completed, since a seed may have been trained before one of today's settings existed.
-        config = completed(stamp.settings, str(run.record))
-        alike = config.essentials() | {
-            "seed": 0,
-            "init_from": _without_seed(config.init_from or ""),
-        }
-        key = fingerprint([alike, stamp.inputs])
-        pools.setdefault(run.name if config.seed in pools.get(key, {}) else key, {})[
-            config.seed
-        ] = run
+        config = completed(stamp.settings, str(system.run.record))
+        unseeded = {"seed": 0, "init_from": _without_seed(config.init_from or "")}
+        key = fingerprint([config.defining_settings() | unseeded, stamp.inputs])
+        pools.setdefault(place if config.seed in pools.get(key, {}) else key, {})[config.seed] = (
+            system
+        )
     return [list(pool.values()) for pool in pools.values()]
 
 
-def compare(scorer: Scorer, systems: list[System], baseline: str | None = None) -> dict[str, Any]:
+def compare(
+    questions: QuestionSet, systems: list[Compared], baseline: str | None = None
+) -> dict[str, Any]:
     base = _baseline(systems, baseline)
-    names = [name for name in TITLES if any(name in s.outcomes[0].marks for s in systems)]
-    absent = np.full(len(scorer.questions), np.nan)
+    names = [name for name in FIGURES if any(name in s.outcomes[0].values for s in systems)]
+    absent = np.full(len(questions.table), np.nan)
 
     def of_one_seed(outcomes: Outcomes) -> Estimate:
-        return bootstrap([outcomes.marks.get(name, absent) for name in names], scorer.clusters)
+        return bootstrap([outcomes.values.get(name, absent) for name in names], questions.clusters)
 
     estimates = [pooled([of_one_seed(each) for each in system.outcomes]) for system in systems]
     described = []
@@ -94,18 +88,17 @@ def compare(scorer: Scorer, systems: list[System], baseline: str | None = None) 
             figures[name] = {
                 "value": float(estimate.values[column]),
                 "interval": estimate.interval(column),
-                "count": int(np.isfinite(system.outcomes[0].marks[name]).sum()),
+                "count": int(np.isfinite(system.outcomes[0].values[name]).sum()),
             }
             if position != base and (interval := gap.interval(column)):
                 beyond = interval[0] > 0 or interval[1] < 0
-                better = (gap.values[column] < 0) == (name in LOWER_IS_BETTER)
+                better = (gap.values[column] < 0) == FIGURES[name].lower_is_better
                 figures[name]["difference"] = {
                     "value": float(gap.values[column]),
                     "interval": interval,
                     "beyond_noise": beyond,
                     "verdict": ("better" if better else "worse") if beyond else "within noise",
                 }
-        flags = (note for run in system.runs for note in notes(caveats(run, scorer)))
         described.append(
             {
                 "name": system.name,
@@ -113,18 +106,18 @@ def compare(scorer: Scorer, systems: list[System], baseline: str | None = None) 
                 "seeds": len(system.outcomes),
                 "training_seconds": [run.stamp().summary["seconds"] for run in system.runs],
                 "figures": figures,
-                "notes": list(dict.fromkeys([*system.notes, *flags])),
+                "notes": system.notes,
             }
         )
     about = {
-        "split": scorer.split,
-        "scoring": scorer.scoring,
-        "questions": int(scorer.is_original.sum()),
+        "split": questions.split.name,
+        "scoring": questions.scoring,
+        "questions": int(questions.is_original.sum()),
     }
-    return about | groups(scorer) | {"baseline": systems[base].name, "systems": described}
+    return about | groups(questions) | {"baseline": systems[base].name, "systems": described}
 
 
-def _baseline(systems: list[System], wanted: str | None) -> int:
+def _baseline(systems: list[Compared], wanted: str | None) -> int:
     for position, system in enumerate(systems):
         if (wanted or "baseline") in (system.name, *(run.name for run in system.runs)):
             return position

@@ -10,16 +10,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqar_pipeline.answers import top_answer
-from vqar_pipeline.api import Artifacts
-from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.overlap import DEFAULT_MAX_OVERLAP, read_overlap
-from vqar_pipeline.artifacts.questions import image_files
+from vqar_pipeline.artifacts.questions import read_questions
+from vqar_pipeline.artifacts.rephrasings import read_rephrasings
+from vqar_pipeline.artifacts.similar import read_similar
+from vqar_pipeline.artifacts.split import Split
+from vqar_pipeline.artifacts.translations import read_translations
 from vqar_pipeline.errors import MissingError, StaleError
-from vqar_pipeline.images import UNREADABLE, open_image
-from vqar_pipeline.workspace import Workspace
-from vqar_trainer.evaluation.scorer import Scorer
-from vqar_trainer.report.comparison import System
+from vqar_pipeline.language.answers import top_answer
+from vqar_pipeline.storage.stamp import read_table
+from vqar_pipeline.vision.images import UNREADABLE, open_image
+from vqar_trainer.evaluation.questions import QuestionSet
+from vqar_trainer.report.comparison import Compared
 
 MAX_GROUPS = 300
 MAX_WORDINGS = 8
@@ -30,12 +32,9 @@ THUMBNAIL = 280
 class Thumbnails:
     """A split's images as data URIs, each held once."""
 
-    def __init__(self, workspace: Workspace, split: str, uris: list[str]) -> None:
+    def __init__(self, split: Split, uris: list[str]) -> None:
         self.uris, self._numbers = uris, dict[str, int | None]()
-        try:
-            self.files = image_files(workspace, split)
-        except MissingError:  # a split of text alone
-            self.files = {}
+        self.files = split.images.files if split.images.ids else {}
 
     def __call__(self, image_id: str) -> int | None:
         """Its position in `uris`."""
@@ -59,16 +58,18 @@ def _rows(table: pa.Table, positions: Any) -> list[dict[str, Any]]:
     return table.take(np.asarray(positions, int)).to_pylist()
 
 
-def contradictions(scorer: Scorer, systems: list[System], uris: list[str]) -> dict[str, Any]:
+def contradictions(
+    questions: QuestionSet, systems: list[Compared], uris: list[str]
+) -> dict[str, Any]:
     """The groups in which some system's first seed gives more than one answer."""
     answers = [system.outcomes[0].answers for system in systems]
-    split_by = [set(np.flatnonzero(scorer.contradicts(own)).tolist()) for own in answers]
+    split_by = [set(np.flatnonzero(questions.contradicts(own)).tolist()) for own in answers]
     found = sorted(set().union(*split_by))
-    scores = [scorer.scores(own) for own in answers] if found else []
-    thumbnail, shown = Thumbnails(scorer.workspace, scorer.split, uris), []
+    scores = [questions.vqa_scores(own) for own in answers] if found else []
+    thumbnail, shown = Thumbnails(questions.split, uris), []
     for group in (found[position] for position in _sample(len(found), MAX_GROUPS)):
-        members = [group, *(row for row in (scorer.group == group).nonzero()[0] if row != group)]
-        rows = _rows(scorer.questions, members[:MAX_WORDINGS])
+        members = [group, *(row for row in (questions.group == group).nonzero()[0] if row != group)]
+        rows = _rows(questions.table, members[:MAX_WORDINGS])
         shown.append(
             {
                 "image": thumbnail(rows[0]["image_id"]),
@@ -91,27 +92,26 @@ def contradictions(scorer: Scorer, systems: list[System], uris: list[str]) -> di
     }
 
 
-def pipeline_samples(workspace: Workspace, split: str, uris: list[str]) -> dict[str, Any]:
+def pipeline_samples(split: Split, uris: list[str]) -> dict[str, Any]:
     """A part for each artifact that is current, and the reason for each that is stale."""
-    artifacts, freshness = Artifacts(workspace.root, workspace.features), Freshness(workspace)
-    parts: dict[str, Any] = {"split": split, "stale": []}
+    parts: dict[str, Any] = {"split": split.name, "stale": []}
     makers = {"rephrase": _rephrase, "similar": _similar, "overlap": _overlap}
-    thumbnail = Thumbnails(workspace, split, uris)
+    thumbnail = Thumbnails(split, uris)
     for kind, make in makers.items():
         try:
-            freshness.require([f"{kind}/{split}"])
+            split.require(kind)
         except StaleError as error:
             parts["stale"].append(str(error))
         except MissingError:
             continue
         else:
-            stamp = freshness.stamp(f"{kind}/{split}")
-            parts[kind] = stamp.summary | make(artifacts, split, stamp, thumbnail)
+            parts[kind] = split.stamp(kind).summary | make(split, thumbnail)
     return parts
 
 
-def _rephrase(artifacts: Artifacts, split: str, stamp: Any, _: Thumbnails) -> dict[str, Any]:
-    kept, rejects = artifacts.rephrasings(split), artifacts.rejects(split)
+def _rephrase(split: Split, _: Thumbnails) -> dict[str, Any]:
+    workspace, name, stamp = split.workspace, split.name, split.stamp("rephrase")
+    kept, rejects = read_rephrasings(workspace, name), read_table(workspace.rejects(name))
     reasons = [reason for reason in stamp.summary["rejected"] if reason != "unchanged"]
     by_reason = (rejects.filter(pc.field("reason") == reason) for reason in reasons)
 
@@ -120,8 +120,8 @@ def _rephrase(artifacts: Artifacts, split: str, stamp: Any, _: Thumbnails) -> di
         return Counter(distinct[column].to_pylist())
 
     served = wordings_by(kept, "source")
-    if f"translations/{split}" in stamp.inputs:
-        tried = wordings_by(artifacts.translations(split), "pivot")
+    if not stamp.settings.get("candidates"):
+        tried = wordings_by(read_translations(workspace, name), "pivot")
     else:
         both = [table.select(["source", "question"]) for table in (kept, rejects)]
         tried = wordings_by(pa.concat_tables(both), "source")
@@ -132,8 +132,10 @@ def _rephrase(artifacts: Artifacts, split: str, stamp: Any, _: Thumbnails) -> di
     }
 
 
-def _similar(artifacts: Artifacts, split: str, _: Any, thumbnail: Thumbnails) -> dict[str, Any]:
-    pairs, questions = artifacts.similar(split), artifacts.questions(split)
+def _similar(split: Split, thumbnail: Thumbnails) -> dict[str, Any]:
+    pairs, questions = (
+        read(split.workspace, split.name) for read in (read_similar, read_questions)
+    )
     anchors, groups = pairs["question_id"].unique(), []
     for anchor in (anchors[position] for position in _sample(len(anchors), SAMPLES // 2)):
         others = pairs.filter(pc.field("question_id") == anchor)["similar_question_id"][:3]
@@ -145,9 +147,9 @@ def _similar(artifacts: Artifacts, split: str, _: Any, thumbnail: Thumbnails) ->
     return {"groups": groups}
 
 
-def _overlap(artifacts: Artifacts, split: str, _: Any, thumbnail: Thumbnails) -> dict[str, Any]:
-    store, questions = Freshness(artifacts.workspace).store_of(split), artifacts.questions(split)
-    index = read_overlap(artifacts.workspace, [split], store.max_regions, len(store.label_names))
+def _overlap(split: Split, thumbnail: Thumbnails) -> dict[str, Any]:
+    store, questions = split.store, read_questions(split.workspace, split.name)
+    index = read_overlap(split.workspace, [split.name], store.max_regions, len(store.label_names))
     replaceable, pictures = index.replaceable(DEFAULT_MAX_OVERLAP), []
     candidates = np.flatnonzero(index.relatedness.any(axis=1))
     positions = candidates[_sample(len(candidates))]

@@ -1,7 +1,7 @@
 """Puts a report together and writes its files."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -9,29 +9,25 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from vqar_pipeline.artifacts.questions import questions_stamp
+from vqar_pipeline.artifacts.split import Split
+from vqar_pipeline.core.progress import log
 from vqar_pipeline.errors import MissingError, VqarError
-from vqar_pipeline.progress import log
+from vqar_pipeline.storage.writing import atomic, refuse_to_overwrite, write_text
 from vqar_pipeline.workspace import Workspace
-from vqar_pipeline.writing import atomic, refuse_to_overwrite, write_text
-from vqar_trainer.evaluation.outcomes import label_of
-from vqar_trainer.evaluation.results import open_results
-from vqar_trainer.evaluation.scores import Scoring
-from vqar_trainer.evaluation.summary import TITLES
+from vqar_trainer.evaluation.figures import FIGURES
+from vqar_trainer.evaluation.questions import QuestionSet
 from vqar_trainer.report import charts, examples, tables
-from vqar_trainer.report.comparison import compare, gather_systems
-from vqar_trainer.runs import Run
+from vqar_trainer.report.comparison import ask_all, compare
+from vqar_trainer.runs.run import Run
+from vqar_trainer.systems.base import System, Trained
 
 
 def write_report(
     workspace: Workspace,
-    names: Sequence[str] = (),
-    files: Sequence[Path] = (),
+    systems: Sequence[System] = (),
+    questions: QuestionSet | None = None,
     *,
-    split: str | None = None,
     baseline: str | None = None,
-    scoring: Scoring = "normalised",
-    back_translations: bool = False,
-    columns: Mapping[str, str] = {},
     out: Path | None = None,
     force: bool = False,
 ) -> tuple[dict[str, Any] | None, Path]:
@@ -42,17 +38,13 @@ def write_report(
         if out.suffix != ".html":
             raise VqarError(f"--out names the page, so it must end in .html, unlike {out}.")
         refuse_to_overwrite([out.with_suffix(s) for s in (".html", ".json", ".md", ".tex")], force)
-    runs = [Run(workspace, name) for name in dict.fromkeys(names)]
-    runs = runs if names or files else _finished_runs(workspace)
 
     uris: list[str] = []
     page: dict[str, Any] = {"comparison": None, "uris": uris}
     texts, label = {}, "data"
-    if runs or files:
-        split = split or _default_split(workspace, runs)
-        scorer, results = open_results(workspace, split, files, scoring, back_translations, columns)
-        systems = gather_systems(scorer, runs, results)
-        comparison, label = compare(scorer, systems, baseline), label_of(scorer)
+    if questions:
+        compared = ask_all(systems, questions)
+        comparison, label = compare(questions, compared, baseline), questions.label
         texts = {
             ".json": json.dumps(comparison, indent=2) + "\n",
             ".md": tables.markdown(comparison),
@@ -60,14 +52,15 @@ def write_report(
         }
         page |= {
             "comparison": comparison,
-            "charts": charts.charts(comparison, systems),
-            "contradictions": examples.contradictions(scorer, systems, uris),
+            "charts": charts.charts(comparison, compared),
+            "contradictions": examples.contradictions(questions, compared, uris),
         }
+    runs = [system.run for system in systems if isinstance(system, Trained)]
     trained = [name for run in runs for name in run.finished_config().train_splits]
     shown = [
         name for name in dict.fromkeys(trained or workspace.splits()) if name in workspace.splits()
     ]
-    page["data"] = [examples.pipeline_samples(workspace, name, uris) for name in shown[:3]]
+    page["data"] = [examples.pipeline_samples(Split(workspace, name), uris) for name in shown[:3]]
 
     out = out or workspace.root / "reports" / f"{label}.html"
     with ExitStack() as together:
@@ -84,11 +77,11 @@ def _render(page: dict[str, Any]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = {"tables": tables, "titles": TITLES, "colour": charts.colour, "glyph": charts.glyph}
+    helpers = {"tables": tables, "figures": FIGURES, "colour": charts.colour, "glyph": charts.glyph}
     return templates.get_template("report.html").render(page | helpers)
 
 
-def _finished_runs(workspace: Workspace) -> list[Run]:
+def finished_runs(workspace: Workspace) -> list[str]:
     runs = []
     for run in (Run(workspace, name) for name in workspace.runs()):
         try:
@@ -96,12 +89,13 @@ def _finished_runs(workspace: Workspace) -> list[Run]:
         except MissingError:
             log(f"Leaving out {run.name}, which is unfinished.")
         else:
-            runs.append(run)
+            runs.append(run.name)
     return runs
 
 
-def _default_split(workspace: Workspace, runs: list[Run]) -> str:
+def default_split(workspace: Workspace, names: Sequence[str]) -> str:
     """The one that the runs were scored on, or else the only one that they could be."""
+    runs = [Run(workspace, name) for name in names if name in workspace.runs()]
     trained = {split for run in runs for split in run.finished_config().train_splits}
     answered = [s for s in workspace.splits() if questions_stamp(workspace, s).summary["answered"]]
     options = [split for split in answered if split not in trained]

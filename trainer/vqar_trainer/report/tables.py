@@ -6,17 +6,14 @@ from collections.abc import Mapping
 from statistics import mean
 from typing import Any
 
-from vqar_pipeline.progress import duration
-from vqar_trainer.evaluation.summary import TITLES, coverage
+from vqar_pipeline.core.progress import duration
+from vqar_trainer.evaluation.figures import FIGURES, Theme
+from vqar_trainer.evaluation.summary import coverage
 
 Comparison = Mapping[str, Any]
 TIME = "Training time"
-# More systems than this become rows, in a table for each theme and one for the other figures.
+# More systems than this become rows, in a table for each theme.
 MOST_COLUMNS = 4
-THEMES = (
-    {"vqa_score", "cs_auc", "agreement"},
-    {"flip_rate", "flip_rate_masked", "reliance", "false_sensitivity_rate"},
-)
 LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -41,7 +38,7 @@ def heading(system: Mapping[str, Any]) -> str:
 
 
 def figure_names(comparison: Comparison) -> list[str]:
-    return [n for n in TITLES if any(n in system["figures"] for system in comparison["systems"])]
+    return [n for n in FIGURES if any(n in system["figures"] for system in comparison["systems"])]
 
 
 def training_time(system: Mapping[str, Any]) -> str:
@@ -62,8 +59,7 @@ def themes(comparison: Comparison) -> list[list[str]]:
     names = figure_names(comparison)
     if not is_crowded(comparison):
         return [names]
-    every = (*THEMES, set(names).difference(*THEMES))
-    return [found for theme in every if (found := [name for name in names if name in theme])]
+    return [found for theme in Theme if (found := [n for n in names if FIGURES[n].theme is theme])]
 
 
 def grids(comparison: Comparison) -> list[list[list[str]]]:
@@ -79,7 +75,7 @@ def grids(comparison: Comparison) -> list[list[list[str]]]:
         return with_interval(gap, "+") + " *" * gap["beyond_noise"] if gap else "-"
 
     def grid(title: str, shown: list[Any], names: list[str], cell: Any) -> list[list[str]]:
-        rows = ([TITLES[name], *(cell(system, name) for system in shown)] for name in names)
+        rows = ([FIGURES[name].name, *(cell(system, name) for system in shown)] for name in names)
         return [[title, *map(heading, shown)], *rows]
 
     about = f"{comparison['split']}: {comparison['questions']:,} questions"

@@ -1,0 +1,1 @@
+"""`vqar demo` and its data."""

@@ -1,0 +1,1 @@
+"""`vqar run`: plans, their check, and the built-in ones."""

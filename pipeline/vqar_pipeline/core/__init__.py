@@ -1,0 +1,1 @@
+"""Settings, limits, progress, devices and the loading of pretrained models."""

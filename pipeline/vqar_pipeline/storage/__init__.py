@@ -1,0 +1,1 @@
+"""Whole files, locks, stamps, the shard runner, and where shards are computed."""

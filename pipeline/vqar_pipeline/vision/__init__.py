@@ -1,0 +1,1 @@
+"""Images, boxes, detectors and pixel edits."""

@@ -1,0 +1,1 @@
+"""What can answer questions: a run, or a results file."""

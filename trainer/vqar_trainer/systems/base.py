@@ -1,0 +1,76 @@
+"""A system answers questions about images. Evaluation and reports know nothing else of it.
+
+What only some systems can do is a further protocol.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from vqar_pipeline.artifacts.overlap import OverlapIndex
+from vqar_trainer.data.references import References
+from vqar_trainer.runs.run import Run
+
+
+class Ask(NamedTuple):
+    question_id: str
+    question: str
+    image_id: str
+    edit: str | None = None  # the key of an edited picture, in place of the image's own
+
+
+class System(Protocol):
+    name: str
+
+    def answer(self, asks: Sequence[Ask]) -> Sequence[str | None]:
+        """None for an edited picture that it has no way to see."""
+
+
+@runtime_checkable
+class Described(Protocol):
+    def describe(self, asks: Sequence[Ask]) -> dict[str, Any]:
+        """What it is, and what a reader of its scores on these questions must know."""
+
+
+@runtime_checkable
+class Trained(Protocol):
+    """Its folder has its curves, and keeps its outcomes."""
+
+    run: Run
+
+
+class RegionEdit(NamedTuple):
+    regions: np.ndarray
+    # A row of the store, and those of its regions that take their place. Without, they are hidden.
+    donor: tuple[int, np.ndarray] | None = None
+
+
+@runtime_checkable
+class SeesRegions(Protocol):
+    def answer_on_regions(self, asks: Sequence[Ask], edits: Sequence[RegionEdit]) -> list[str]: ...
+
+    def best_scores(self, references: References) -> np.ndarray:
+        """For each question, that of the best answer that it could give."""
+
+    def false_sensitivity(
+        self, asks: Sequence[Ask], references: References, wrong: np.ndarray, index: OverlapIndex
+    ) -> np.ndarray:
+        """1 where a cue moves a wrong answer more than the right one. NaN without a cue."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    box: list[float]  # x1, y1, x2, y2 in the image's pixels
+    label: str
+    weight: float  # how far the answer's logit falls without this region
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: str
+    answer: str
+    confidence: float  # the VQA score that the model expects, from 0 to 1
+    alternatives: dict[str, float]
+    evidence: list[Evidence]  # the regions that mattered, most first

@@ -1,0 +1,1 @@
+"""Setting a run up, the loop and the optimiser."""

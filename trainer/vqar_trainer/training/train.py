@@ -1,0 +1,209 @@
+"""`vqar train`: put a run together, and start or resume it."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from typing import Any
+
+import pyarrow as pa
+import torch
+
+from vqar_pipeline.artifacts.freshness import Freshness
+from vqar_pipeline.artifacts.images import shared_images
+from vqar_pipeline.artifacts.split import Split
+from vqar_pipeline.core.device import own_random_state, precision_of
+from vqar_pipeline.core.files import read_names
+from vqar_pipeline.core.memory import memory_advice
+from vqar_pipeline.core.pretrained import at_revision, revision
+from vqar_pipeline.core.processes import Processes
+from vqar_pipeline.core.progress import log
+from vqar_pipeline.errors import VqarError, abridged
+from vqar_pipeline.storage.stamp import Stamp
+from vqar_pipeline.storage.writing import write_lock
+from vqar_pipeline.workspace import Workspace
+from vqar_trainer.data.corpus import Corpus, TrainingQuestions
+from vqar_trainer.data.samplers import Sampler, largest_group
+from vqar_trainer.data.vocabulary import Vocabulary
+from vqar_trainer.evaluation.questions import QuestionSet, means
+from vqar_trainer.methods.base import Lack
+from vqar_trainer.models.classifier import Classifier, new_classifier
+from vqar_trainer.runs.config import TrainConfig
+from vqar_trainer.runs.registry import model_class, model_settings
+from vqar_trainer.runs.run import Run
+from vqar_trainer.systems.region_model import RegionModel
+from vqar_trainer.training.loop import fit
+from vqar_trainer.training.objective import Objective
+from vqar_trainer.training.recorder import Recorder
+from vqar_trainer.training.requirements import (
+    methods_of,
+    needs,
+    run_stamp,
+    where_to_train,
+    with_supported_methods,
+)
+from vqar_trainer.training.updater import Updater
+
+
+@memory_advice("preparing to train")
+@own_random_state()
+def train(workspace: Workspace, name: str, config: TrainConfig, force: bool = False) -> Stamp:
+    run, freshness, processes = Run(workspace, name), Freshness(workspace), Processes(config.device)
+    asked, config = config, with_supported_methods(config, freshness)
+    stamp = run_stamp(run, config, freshness).with_(settings=asked.plain())
+    target, resuming = where_to_train(run, stamp, asked, force)
+    finished = resuming and bool(target.stamp().fingerprint)
+    if finished and target is run:
+        log(f"{run.path} is up to date.")
+        if run.state.exists():  # it was killed as it finished
+            run.state.unlink(missing_ok=True)
+        return run.stamp()
+    processes.wait()  # every process has looked at the folder before it changes
+    with ExitStack() as locks:
+        for folder in dict.fromkeys([run.path, target.path]) if processes.is_main else ():
+            locks.enter_context(write_lock(folder, is_folder=True))
+        if target is not run:
+            log(f"The earlier {name} stays in place until this one is finished.")
+        if not finished:
+            _train(target, stamp, config, resuming, freshness, processes)
+        if processes.is_main and target is not run:
+            run.adopt_draft()
+    processes.wait()
+    return run.stamp()
+
+
+def _train(
+    run: Run,
+    stamp: Stamp,
+    config: TrainConfig,
+    resuming: bool,
+    freshness: Freshness,
+    processes: Processes,
+) -> None:
+    workspace = run.workspace
+    config, revisions = _at_revisions(config, run.stamp().revisions if resuming else None)
+    stamp = stamp.with_(revisions=revisions)
+    questions = TrainingQuestions(
+        workspace, config.train_splits, None if config.blind else freshness.store
+    )
+    trained_on = questions.identified()
+    if config.init_from:
+        trained_on = pa.concat_tables([Run(workspace, config.init_from).trained_on(), trained_on])
+    if resuming and run.state.exists():
+        classifier = run.classifier(config, with_weights=False)
+    else:
+        classifier = starting_model(config, questions)
+    updater = assemble(config, questions, classifier, processes)
+    validate = _validator(config, workspace, trained_on, classifier, processes)
+    log(_describe(updater))
+
+    if processes.is_main and not resuming:
+        run.start(stamp, classifier, trained_on, questions.store)
+    processes.wait()
+    with closing(Recorder(run, updater, validate)) as recorder:
+        fit(updater, recorder)
+    working = {method.name for method in updater.objective.methods}
+    summary = recorder.summary() | {
+        "questions": len(questions.table),
+        "skipped_methods": [name for name in stamp.settings["methods"] if name not in working],
+        "left_out": questions.left_out,
+        "answers": len(classifier.vocabulary),
+        "precisions": recorder.history.precisions,
+        "device": processes.device.type,
+        "share_grouped": updater.sampler.share_grouped,
+    }
+    if processes.is_main:
+        run.finish(stamp.with_(summary=summary))
+
+
+def _at_revisions(
+    config: TrainConfig, recorded: dict[str, str] | None
+) -> tuple[TrainConfig, dict[str, str]]:
+    """With each hub model held to one commit: the recorded one, or for a new run the latest."""
+    revisions = dict(recorded or {})
+
+    def held(settings: dict[str, Any], key: str) -> dict[str, Any]:
+        if not isinstance(name := settings.get(key), str):
+            return settings
+        if recorded is None and (commit := revision(name)):
+            revisions[name] = commit
+        return settings | {key: at_revision(name, revisions.get(name))}
+
+    changes: dict[str, Any] = {
+        "methods": {k: held(v, "encoder") for k, v in config.methods.items()}
+    }
+    if not config.init_from:
+        changes["architecture"] = held(config.architecture, "text_encoder")
+    return config.model_copy(update=changes), revisions
+
+
+def starting_model(config: TrainConfig, questions: TrainingQuestions) -> Classifier:
+    if config.init_from:
+        return Run(questions.workspace, config.init_from).classifier(config)
+    if config.vocabulary:
+        vocabulary = Vocabulary(read_names(config.vocabulary)).distinct()
+    else:
+        limits = (config.min_answer_count, config.max_answers)
+        vocabulary = Vocabulary.from_answers(questions.references, *limits)
+    if not len(vocabulary):
+        raise VqarError(f"{config.vocabulary} lists no answers.")
+    kind, size = model_class(config.model), questions.store.feature_size if questions.store else 1
+    return new_classifier(kind, model_settings(config), vocabulary, size, config.seed)
+
+
+def assemble(
+    config: TrainConfig, questions: TrainingQuestions, classifier: Classifier, processes: Processes
+) -> Updater:
+    corpus = Corpus(questions, needs(config), classifier.vocabulary)
+    classifier.attach(corpus)
+    least = largest_group(config.batches, config.group_size) * config.accumulate * processes.count
+    if config.batch_size < least:
+        raise VqarError(
+            f"`batch_size` must be at least {least}, to give every process a whole group in "
+            "every accumulated pass."
+        )
+    sizes = (config.batch_size, config.group_size)
+    sampler = Sampler(corpus, config.batches, *sizes, config.seed, config.fill_groups)
+    methods = {}
+    for place, (name, kind, settings) in enumerate(methods_of(config)):
+        torch.manual_seed(config.seed)
+        try:
+            methods[place] = kind(name, settings, classifier.model, corpus)
+        except Lack as lack:
+            lack.skip_or_stop(name, settings)
+    return Updater(Objective(classifier, methods), sampler, config, processes)
+
+
+def _validator(
+    config: TrainConfig,
+    workspace: Workspace,
+    trained_on: pa.Table,
+    classifier: Classifier,
+    processes: Processes,
+) -> Callable[[], dict[str, Any]] | None:
+    if not config.dev_split:
+        return None
+    split = Split(workspace, config.dev_split)
+    questions, store = QuestionSet(split), None if config.blind else split.store
+    if seen := shared_images(trained_on, split.images.identified(questions.table, store)):
+        raise VqarError(
+            f"The dev split {split.name} shares {len(seen):,} images with the training data "
+            f"({abridged(name for name, _ in seen)}). Carve a held-out one with `vqar split`."
+        )
+    if config.select == "cs_auc" and questions.largest_k < 4:
+        raise VqarError(f"`select: cs_auc` needs three rephrasings to a question in {split.name}.")
+    model = RegionModel(classifier, store, processes, "Validating")
+
+    def validate() -> dict[str, Any]:
+        with torch.compiler.set_stance("force_eager"):  # too little work to compile anew for
+            return means(questions.score(model.answer(questions.asks)))
+
+    return validate
+
+
+def _describe(updater: Updater) -> str:
+    config, corpus, processes = updater.config, updater.sampler.corpus, updater.processes
+    precision = precision_of(updater.dtype)
+    return (
+        f"{config.recipe}: {config.model} on {processes.count} x {processes.device.type} in "
+        f"{precision}; {corpus.size:,} questions, {len(corpus.vocabulary):,} answers, "
+        f"{updater.total_steps:,} steps of {config.batch_size} rows."
+    )
