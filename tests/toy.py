@@ -16,7 +16,7 @@ import torch
 from transformers import BertConfig, BertModel, BertTokenizer
 
 from vqar_pipeline.artifacts import features, translations
-from vqar_pipeline.artifacts.freshness import Freshness
+from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.artifacts.questions import read_originals
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.config import merged
@@ -133,7 +133,7 @@ def add_features(workspace, regions_by_image, detector="toy", labels=LABELS):
 
 def add_translations(workspace, split, candidates_of):
     folder = translations.translation_folder(workspace, split)
-    inputs = Freshness(workspace).require([f"questions/{split}"])
+    inputs = Split(workspace, split).require("questions")
     stamp = Stamp(inputs=inputs, summary={"models": ["google-t5/t5-small"]})
     wordings = read_originals(workspace, split)["question"].unique().to_pylist()
     with folder.locked():
@@ -203,7 +203,7 @@ def with_quiz(bert):
 def updater(workspace, recipe, settings):
     """A run put together, but not started."""
     config = resolve(workspace, recipe, settings)
-    store = None if config.blind else Freshness(workspace).store
+    store = None if config.blind else FeatureStore(workspace.features)
     questions = TrainingQuestions(workspace, config.train_splits, store)
     return assemble(config, questions, starting_model(config, questions), Processes(config.device))
 

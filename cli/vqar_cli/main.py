@@ -2,12 +2,11 @@
 
 import os
 import sys
-from collections.abc import Callable
 
 import typer
 
 from vqar_cli.commands import exchange, models, scoring, stages, workflows
-from vqar_cli.commands.base import Output, as_command
+from vqar_cli.commands.base import as_command
 from vqar_pipeline.core.memory import memory_advice, reuse_freed_memory
 from vqar_pipeline.core.progress import console, is_main_process, printable
 from vqar_pipeline.errors import VqarError
@@ -19,32 +18,18 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-PANELS: dict[str, list[Callable[..., Output]]] = {
-    "Start here": [workflows.demo, workflows.run, workflows.status],
-    "Bring data in, take it out": [
-        exchange.download,
-        exchange.import_questions,
-        exchange.import_features,
-        exchange.split,
-        exchange.export,
-    ],
-    "Prepare data": [
-        stages.extract_features,
-        stages.back_translate,
-        stages.build_batches,
-        stages.index_overlap,
-    ],
-    "Train and score": [
-        models.train,
-        models.recipes,
-        scoring.evaluate,
-        scoring.report,
-        scoring.predict,
-    ],
+PANELS = {
+    "Start here": (workflows, "demo run status"),
+    "Import and export": (exchange, "download import-questions import-features split export"),
+    "Prepare data": (stages, "extract-features back-translate build-batches index-overlap"),
+    "Train": (models, "train recipes"),
+    "Score": (scoring, "evaluate report predict"),
 }
-for panel, commands in PANELS.items():
-    for command in commands:
-        app.command(command.__name__.replace("_", "-"), rich_help_panel=panel)(as_command(command))
+for panel, (module, names) in PANELS.items():
+    for name in names.split():
+        app.command(name, rich_help_panel=panel)(
+            as_command(getattr(module, name.replace("-", "_")))
+        )
 
 
 def main() -> None:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.artifacts.translations import read_translations
 from vqar_pipeline.errors import VqarError
@@ -50,28 +49,28 @@ class Artifacts:
         """`split` is needed only where two splits give one id to different pictures."""
         image_id, opened = str(image_id), self._opened
         splits = [split] if split else self._splits_by_image.get(image_id, [])
-        views = {opened.store_of(each).key(image_id): opened.store_of(each) for each in splits}
+        views = {view.key(image_id): view for view in (opened.other(s).store for s in splits)}
         if len(views) > 1:
             raise VqarError(
                 f"Image {image_id} is a different picture in {' and '.join(splits)}. Give `split`."
             )
-        store = opened.store
+        store = opened.whole_store
         keys = store.names.match([image_id]) if store.imported and not views else {}
         return next(iter(views.values()), store.keyed(keys)).regions(image_id)
 
     @property
     def label_names(self) -> list[str]:
-        return self._opened.store.label_names
+        return self._opened.whole_store.label_names
 
     @cached_property
-    def _opened(self) -> Freshness:
-        return Freshness(self.workspace)
+    def _opened(self) -> Split:
+        return Split(self.workspace, "train")
 
     @cached_property
     def _splits_by_image(self) -> dict[str, list[str]]:
         found = defaultdict(list)
         for split in self.splits():
-            for image_id in self._opened.images(split).ids:
+            for image_id in self._opened.other(split).images.ids:
                 found[image_id].append(split)
         return found
 

@@ -11,7 +11,7 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from tests import toy
 from tests.pipeline.conftest import SENTENCES
-from vqar_pipeline.artifacts.freshness import Freshness
+from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.errors import MissingError, StaleError, VqarError
 from vqar_pipeline.language.pivots import BY_NAME, SETS, Direction, Pivot, resolve_pivots
 from vqar_pipeline.language.translator import Translator
@@ -121,7 +121,7 @@ def test_round_trips_stop_early_and_top_up(empty, config, bert):
     back_translate(empty, "train", config.model_copy(update={"all_pivots": True}))
     assert sorted(rows(empty)) == sorted(first + second)
     with pytest.raises(StaleError, match="translations/train changed"):
-        Freshness(empty).require(["rephrase/train"])
+        Split(empty, "train").require("rephrase")
 
 
 def test_new_questions_cost_only_themselves(empty, config):
@@ -129,7 +129,7 @@ def test_new_questions_cost_only_themselves(empty, config):
     back_translate(empty, "train", config)
     add_questions(empty, ENGLISH[1:5])
     with pytest.raises(StaleError, match="vqar back-translate --split train"):
-        Freshness(empty).require(["translations/train"])
+        Split(empty, "train").require("translations")
     back_translate(empty, "train", config)
     added = pq.read_table(empty.translations("train") / "000001.parquet")
     assert added["question"].to_pylist() == ENGLISH[3:5]
@@ -149,7 +149,7 @@ def test_an_interrupted_run_is_unfinished_and_resumes(empty, config, monkeypatch
         patch.setattr(stage, "write_shard", interrupted)
         back_translate(empty, "train", config)
     with pytest.raises(MissingError, match="unfinished"):
-        Freshness(empty).require(["translations/train"])
+        Split(empty, "train").require("translations")
     back_translate(empty, "train", config)
     assert rows(empty) == [(english, "aa", back) for english, _, back in SENTENCES[:6]]
 

@@ -14,7 +14,7 @@ from transformers import AutoImageProcessor, AutoModel, AutoModelForObjectDetect
 from tests import toy
 from tests.pipeline.conftest import ARCHITECTURE, SHAPE_SIZE, faster_rcnn, shapes
 from vqar_pipeline.artifacts.features import FeatureStore
-from vqar_pipeline.artifacts.freshness import Freshness
+from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.files import file_digest
 from vqar_pipeline.errors import MissingError, StaleError, VqarError
 from vqar_pipeline.stages import extraction as stage
@@ -164,7 +164,7 @@ def test_a_dead_link_or_a_strip_stops_nothing(empty, rcnn):
     (folder / "link.png").unlink()
     (folder / "link.png").symlink_to("gone.png")
     assert extract_features(empty, rcnn)["unreadable"].keys() == {"strip", "link"}
-    assert Freshness(empty).require(["features/train"])
+    assert Split(empty, "train").require("features")
 
 
 def test_an_interrupted_run_resumes_to_the_same_store(tmp_path, rcnn, monkeypatch):
@@ -185,7 +185,7 @@ def test_an_interrupted_run_resumes_to_the_same_store(tmp_path, rcnn, monkeypatc
         extract_features(broken, rcnn)
     assert [path.name for path in broken.features.glob("*.h5*")] == ["000000.h5"]
     with pytest.raises(MissingError, match="lacks 3 of the split's 5 images"):
-        Freshness(broken).require(["features/train"])
+        Split(broken, "train").require("features")
     assert extract_features(broken, rcnn)["extracted"] == 3
     for shard in whole.features.glob("*.h5"):
         with h5py.File(shard) as ours, h5py.File(broken.features / shard.name) as theirs:
@@ -195,18 +195,18 @@ def test_an_interrupted_run_resumes_to_the_same_store(tmp_path, rcnn, monkeypatc
 def test_only_new_or_edited_images_are_extracted(empty, rcnn):
     folder = add_images(empty, {"a": shapes(0)[0], "b": shapes(1)[0]})
     extract_features(empty, rcnn)
-    first = Freshness(empty).require(["features/train"])
+    first = Split(empty, "train").require("features")
     old = FeatureStore(empty.features).regions("a")
     os.utime(folder / "a.png", (0, 0))
     add_images(empty, {"c": shapes(2)[0]}, "dev")
     assert extract_features(empty, rcnn)["extracted"] == 1
-    assert Freshness(empty).require(["features/train"]) == first
+    assert Split(empty, "train").require("features") == first
 
     shapes(3)[0].save(folder / "a.png")
     with pytest.raises(StaleError, match="images a are not"):
-        Freshness(empty).require(["features/train"])
+        Split(empty, "train").require("features")
     assert extract_features(empty, rcnn)["extracted"] == 1
-    assert Freshness(empty).require(["features/train"]) != first
+    assert Split(empty, "train").require("features") != first
     assert not np.array_equal(FeatureStore(empty.features).regions("a").boxes, old.boxes)
 
 
@@ -217,11 +217,11 @@ def test_moved_images_are_read_once_to_know_them(empty, rcnn, tmp_path, monkeypa
     import_questions(empty, "train", ImportConfig(questions=moved / "questions.json", images=moved))
     monkeypatch.setattr(sources, "file_digest", lambda path: read.append(path) or file_digest(path))
     for _ in range(2):
-        Freshness(empty).require(["features/train"])
+        Split(empty, "train").require("features")
     assert len(read) == 2
     shapes(3)[0].save(moved / "b.png")
     with pytest.raises(StaleError, match="images b are not"):
-        Freshness(empty).require(["features/train"])
+        Split(empty, "train").require("features")
 
 
 def test_images_that_vanish_stop_the_stage_and_are_not_blamed(empty, rcnn, monkeypatch):

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests import toy
-from vqar_pipeline.artifacts.freshness import Freshness
+from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.errors import StaleError, VqarError
 from vqar_pipeline.stages.split import SplitConfig, carve
 
@@ -87,6 +87,6 @@ def test_parts_follow_their_source_and_overwrite_nothing(empty):
     carve(empty, SplitConfig())
     toy.add_split(empty, "train", questions(2))
     with pytest.raises(StaleError, match="vqar split"):
-        Freshness(empty).require(["questions/train-dev"])
+        Split(empty, "train-dev").require("questions")
     carve(empty, SplitConfig())
-    assert Freshness(empty).require(["questions/train-dev"])
+    assert Split(empty, "train-dev").require("questions")

@@ -73,7 +73,7 @@ def test_a_likely_object_is_neither_denied_nor_left_out_of_a_count(prepared, set
     draw, row = Random(0), corpus.store.row("0")
     corpus.store.labels[row] = [0, 0, 4, 1, 2, 3]
     corpus.store.scores[row] = [0.9, 0.7, 0.1, 0.7, 0.1, 0.1]
-    method = quiz.Quiz("quiz", quiz.QuizSettings(), None, corpus)
+    method = quiz.Quiz("quiz", quiz.Quiz.Settings(), None, corpus)
     asked = [method.ask(draw) for _ in range(6000)]
     said = {(re.findall("cat|dog|car|cup", text)[0], a) for at, text, a in asked if at == row}
     assert said == {("cat", "yes"), ("car", "no"), ("car", "0"), ("cup", "no"), ("cup", "0")}

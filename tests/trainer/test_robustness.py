@@ -11,8 +11,8 @@ from scipy import stats
 from tests import toy
 from tests.toy import evaluate_run
 from vqar_pipeline.artifacts.features import FeatureStore
-from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.masked import write_masked
+from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
 from vqar_pipeline.storage.stamp import Stamp
 from vqar_pipeline.vision.edits import paint_over
@@ -137,7 +137,7 @@ def test_masked_flips_compare_answers_on_the_second_store(judge, workspace):
         {"question_id": i, "key": k}
         for i, k in [("6000", "same"), ("6010", "same"), ("6100", "other")]
     ]
-    inputs = Freshness(workspace).require(["questions/dev", "features/dev"])
+    inputs = Split(workspace, "dev").require("questions", "features")
     write_masked(workspace, "dev", rows, Stamp(inputs=inputs))
     scores = judge(oracle)
     assert (

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from vqar_pipeline.artifacts.freshness import KINDS, Freshness
 from vqar_pipeline.artifacts.overlap import DEFAULT_MAX_OVERLAP
+from vqar_pipeline.artifacts.split import KINDS, Split
 from vqar_pipeline.core.config import parse
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.workspace import Workspace
@@ -66,11 +66,11 @@ class Batches:
             raise VqarError("`replace` works on regions. Leave `with_regions` on.")
         needs = {"questions", *NEEDS[kind], *["features"] * with_regions}
         needs |= Replacement.needs(settings) if replace else set()
-        freshness = Freshness(Workspace(workspace, features))
-        freshness.require(f"{name}/{split}" for name in KINDS if name in needs)
+        data = Split(Workspace(workspace, features), split)
+        data.require(*(name for name in KINDS if name in needs))
 
-        store = freshness.store if with_regions else None
-        questions = TrainingQuestions(freshness.workspace, [split], store)
+        store = data.whole_store if with_regions else None
+        questions = TrainingQuestions(data.workspace, [split], store)
         if answers is None:
             vocabulary = Vocabulary.from_answers(questions.references, None, config.max_answers)
         else:

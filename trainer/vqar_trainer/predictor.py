@@ -1,6 +1,9 @@
 """Answers questions about a new image, from a run's folder alone."""
 
+import io
+import textwrap
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +19,25 @@ from vqar_pipeline.vision.images import UNREADABLE, open_image, upright_rgb
 from vqar_pipeline.vision.regions import Regions
 from vqar_trainer.data.inputs import Inputs, Wordings, gather_regions, relative_boxes
 from vqar_trainer.runs.run import Run
-from vqar_trainer.systems.base import Answer, Evidence
 
 ALTERNATIVES = 3
 EVIDENCE = 4
+
+
+@dataclass(frozen=True)
+class Evidence:
+    box: list[float]  # x1, y1, x2, y2 in the image's pixels
+    label: str
+    weight: float  # how far the answer's logit falls without this region
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: str
+    answer: str
+    confidence: float  # the VQA score that the model expects, from 0 to 1
+    alternatives: dict[str, float]
+    evidence: list[Evidence]  # the regions that mattered, most first
 
 
 class Predictor:
@@ -94,6 +112,30 @@ def read_picture(image: Path | str | Image.Image) -> Image.Image:
 
 def draw_evidence(image: Path | str | Image.Image, answers: Sequence[Answer]) -> Image.Image:
     """One panel for each answer, with the regions that mattered."""
-    from vqar_trainer.report.evidence import evidence_panels
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+    from matplotlib.patches import Rectangle
 
-    return evidence_panels(read_picture(image), answers)
+    from vqar_trainer.report.charts import STYLE, colour
+
+    image = read_picture(image)
+    columns, shown = min(len(answers), 3), image.copy()
+    shown.thumbnail((1000, 1000))
+    rows, height = -(-len(answers) // columns), min(5 * image.height / image.width, 8) + 0.8
+    with rc_context(STYLE):
+        figure = Figure(figsize=(5 * columns, height * rows), layout="constrained")
+        for number, answer in enumerate(answers, 1):
+            axes = figure.add_subplot(rows, columns, number)
+            axes.imshow(shown, extent=(0, image.width, image.height, 0))
+            axes.set_axis_off()
+            question = textwrap.shorten(answer.question, 55, placeholder="...")
+            axes.set_title(f"{question}\n{answer.answer} ({answer.confidence:.0%})")
+            for rank, region in reversed(list(enumerate(answer.evidence))):
+                x1, y1, x2, y2 = region.box
+                share = region.weight / answer.evidence[0].weight
+                look = {"edgecolor": colour(rank + 1), "fill": False, "linewidth": 1 + 3 * share}
+                axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, **look))  # type: ignore[arg-type]
+                tag = {"facecolor": colour(rank + 1), "linewidth": 0, "pad": 2}
+                axes.text(x1, y1, f"{rank + 1}. {region.label}", color="white", va="top", bbox=tag)
+        figure.savefig(png := io.BytesIO(), format="png", dpi=110)
+    return Image.open(png).convert("RGB")

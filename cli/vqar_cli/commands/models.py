@@ -37,14 +37,8 @@ def train(
     from vqar_trainer.runs.resolve import resolve_run
     from vqar_trainer.training import train as trainer
 
-    options = overrides(assignments or []) | given(
-        model=model,
-        steps=steps,
-        seed=seed,
-        train_splits=train_split or None,
-        dev_split=dev_split,
-        init_from=init_from,
-    )
+    options = overrides(assignments or []) | given(model=model, steps=steps, seed=seed)
+    options |= given(train_splits=train_split or None, dev_split=dev_split, init_from=init_from)
     if epochs is not None:
         if options.get("steps") is not None:
             raise VqarError("Give the run's length in epochs or in steps, and not in both.")

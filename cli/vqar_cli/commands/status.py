@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from vqar_cli.output import describe
-from vqar_pipeline.artifacts.freshness import KINDS, Freshness
+from vqar_pipeline.artifacts.split import KINDS, Split
 from vqar_pipeline.artifacts.translations import translation_folder
 from vqar_pipeline.errors import MissingError, StaleError, VqarError, abridged
 from vqar_pipeline.storage.stamp import read_table
@@ -20,13 +20,13 @@ class Entry(NamedTuple):
 
 
 def artifact_states(workspace: Workspace) -> list[Entry]:
-    freshness = Freshness(workspace)
+    data = Split(workspace, "train")
     checks = {
-        f"{kind}/{split}": partial(_artifact, freshness, kind, split)
-        for split in workspace.splits()
+        f"{kind}/{name}": partial(_artifact, data.other(name), kind)
+        for name in workspace.splits()
         for kind in KINDS
     }
-    checks |= {f"runs/{n}": partial(_run, freshness, Run(workspace, n)) for n in workspace.runs()}
+    checks |= {f"runs/{n}": partial(_run, data, Run(workspace, n)) for n in workspace.runs()}
     return [_entry(name, check) for name, check in checks.items()]
 
 
@@ -38,15 +38,14 @@ def _entry(name: str, check: Callable[[], str]) -> Entry:
         return Entry(name, states.get(type(error), "damaged"), str(error).removeprefix(f"{name} "))
 
 
-def _artifact(freshness: Freshness, kind: str, split: str) -> str:
-    name = f"{kind}/{split}"
-    freshness.require([name])
+def _artifact(data: Split, kind: str) -> str:
+    data.require(kind)
     if kind == "features":
-        store, images = freshness.store_of(split), freshness.images(split).ids
+        store, images = data.store, data.images.ids
         failed = [f"{image} ({error})" for image, error in store.unreadable(images).items()]
         detail = f"{len(images):,} images by {store.stamp.settings['detector']}"
         return detail + (f"; unreadable: {abridged(failed)}" if failed else "")
-    workspace = freshness.workspace
+    workspace, split = data.workspace, data.name
     if kind == "translations":
         tables = translation_folder(workspace, split).shards()
     else:
@@ -56,17 +55,17 @@ def _artifact(freshness: Freshness, kind: str, split: str) -> str:
         ]
     for path in tables:
         read_table(path)  # which checks its checksums
-    return describe(freshness.stamp(name).summary)
+    return describe(data.stamp(kind).summary)
 
 
-def _run(freshness: Freshness, run: Run) -> str:
+def _run(data: Split, run: Run) -> str:
     run.verify()
     stamp = run.stamp()
     detail = describe(stamp.summary)
     if run.draft().record.exists():
         detail += f"; its replacement is unfinished. {run.how_to_resume}"
     try:
-        changed = freshness.changed_inputs(stamp)
+        changed = data.changed_inputs(stamp)
     except MissingError:
         return f"{detail}; its training data is no longer all here"
     if changed:

@@ -38,9 +38,7 @@ def run(
     return Output(run_plan(workspace, read_plan(plan, data), force, executor), _print_outcome)
 
 
-def status(
-    workspace: Space,
-) -> Output:
+def status(workspace: Space) -> Output:
     """Show what is done, stale or missing."""
     from vqar_cli.commands.status import artifact_states
 

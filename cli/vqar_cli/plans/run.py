@@ -44,22 +44,13 @@ def run_plan(
             {"stage": title, "seconds": seconds, "made": describe(summary), "summary": summary}
         )
     scores, pages = [], {}
-    for name, judged in _runs_by_split(runs).items():
+    for name in dict.fromkeys(split for run in runs for split in run.evaluate):
         questions = QuestionSet(Split(workspace, name))
-        systems = open_systems(questions.split, judged)
+        systems = open_systems(questions.split, [run.name for run in runs if name in run.evaluate])
         scores += [evaluate(system, questions) for system in systems]
         comparison, page = write_report(workspace, systems, questions)
         pages[str(page)] = comparison
     return {"stages": stages, "scores": scores, "reports": pages}
-
-
-def _runs_by_split(runs: list[NamedRun]) -> dict[str, list[str]]:
-    """The runs that each split is to score."""
-    judged = defaultdict(list)
-    for run in runs:
-        for split in dict.fromkeys(run.evaluate):
-            judged[split].append(run.name)
-    return judged
 
 
 def _wanted(plan: Plan, runs: list[NamedRun]) -> dict[str, set[str]]:
@@ -81,10 +72,8 @@ def _stages(
     for dump in plan.import_features:
         yield "import-features", partial(import_features, workspace, dump)
     if plan.features:
-        yield (
-            "extract-features",
-            partial(extract_features, workspace, plan.features, executor=executor),
-        )
+        extract = partial(extract_features, workspace, plan.features, executor=executor)
+        yield "extract-features", extract
     translate = partial(back_translate, executor=executor)
     per_split: list[tuple[str, str, Callable[..., Any], Config | None]] = [
         ("rephrase", "back-translate", translate, plan.translate),

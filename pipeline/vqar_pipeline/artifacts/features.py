@@ -222,21 +222,10 @@ class FeatureStore:
     def image_sizes(self) -> np.ndarray:
         return np.concatenate(self._read_all("image_size"))
 
-    @cached_property
-    def boxes(self) -> np.ndarray:
-        return self._per_region("boxes")
-
-    @cached_property
-    def labels(self) -> np.ndarray:
-        return self._per_region("labels")
-
-    @cached_property
-    def scores(self) -> np.ndarray:
-        return self._per_region("scores")
-
-    @cached_property
-    def background(self) -> np.ndarray:
-        return self._per_region("background")
+    boxes = cached_property(lambda self: self._per_region("boxes"))
+    labels = cached_property(lambda self: self._per_region("labels"))
+    scores = cached_property(lambda self: self._per_region("scores"))
+    background = cached_property(lambda self: self._per_region("background"))
 
     def _per_region(self, name: str) -> np.ndarray:
         padded = []

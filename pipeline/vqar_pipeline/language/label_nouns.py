@@ -53,8 +53,8 @@ def _names(listed: str) -> set[str]:
     return {"".join(_words(name)) for name in listed.split(",")}
 
 
-KINDS = [_names(f"{name}, {others}") for name, others in _lists["synonyms"].items()]
-KINDS += map(_names, _lists["confusable"])
+SYNONYM_SETS = [_names(f"{name}, {others}") for name, others in _lists["synonyms"].items()]
+SYNONYM_SETS += map(_names, _lists["confusable"])
 GROUPS = [(_names(words), _names(members)) for words, members in _lists["groups"].items()]
 
 
@@ -63,7 +63,7 @@ def _kin(label: str) -> tuple[set[str], set[str], set[str]]:
     """The label's names; those with their synonyms; and what it is a group or a compound of."""
     names = _names(label)
     said = names | {_words(name)[-1] for name in label.split(",") if _words(name)}
-    alike = names.union(*(kind for kind in KINDS if said & kind))
+    alike = names.union(*(kind for kind in SYNONYM_SETS if said & kind))
     members = [members for words, members in GROUPS if said & words]
     return names, alike, set(_words(label)).union(*members)
 

@@ -6,16 +6,11 @@ from vqar_pipeline.language.label_nouns import Noun
 from vqar_pipeline.language.recasting import PICTURES
 
 PLACES = ["", "", " here", *(f" in the {picture}" for picture in PICTURES[:3])]
+ANY = ["Are there {many}", "Are there any {many}"]
 # Not "Is this a cat?", which a cat in the corner does not make true.
 WHETHER = {
-    "singular": [
-        "Is there {one}",
-        "Are there {many}",
-        "Are there any {many}",
-        "Can you see {one}",
-        "Do you see {one}",
-    ],
-    "plural": ["Are there {many}", "Are there any {many}", "Do you see any {many}"],
+    "singular": ["Is there {one}", *ANY, "Can you see {one}", "Do you see {one}"],
+    "plural": [*ANY, "Do you see any {many}"],
     "mass": ["Is there {many}", "Is there any {many}", "Do you see any {many}"],
 }
 COUNTED = [" are there", " are there", " can be seen", " are shown", " are visible", ""]

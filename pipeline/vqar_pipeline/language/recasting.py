@@ -25,13 +25,7 @@ PICTURES = ["picture", "photo", "image", "scene", "shot"]
 COUNTING = ["count the", "what is the number of", "what number of", "give the count of"]
 EXISTING = ["can you see {}", "does the {picture} show {}", "is {} visible", "is {} present"]
 ASKING_OPEN = ["can you tell me", "do you know", "tell me", "would you say", "please say"]
-ASKING_CLOSED = [
-    "would you say",
-    "do you think",
-    "is it true that",
-    "does it look like",
-    "tell me if",
-]
+ASKING_CLOSED = "would you say,do you think,is it true that,does it look like,tell me if".split(",")
 PREFACES = ["tell me, ", "please say, ", "i wonder, ", ""]
 
 SEVERAL_SENTENCES = re.compile(r"[?!.;:]\s+\S|[?!]\w|\n")
@@ -134,24 +128,16 @@ def _reframe(text: str, draw: Random) -> str:
 
 
 def _recast_open(asked: str, auxiliary: str, rest: list[str], draw: Random) -> str:
-    plain, inverted = (
-        f"{asked} {auxiliary} {' '.join(rest)}",
-        f"{' '.join(rest)} {auxiliary} {asked}",
-    )
-    if (
-        rest[0] not in SUBJECTS
-    ):  # "What is chasing the dog?" asks for the subject, which stays first
+    subject = " ".join(rest)
+    plain, inverted = f"{asked} {auxiliary} {subject}", f"{subject} {auxiliary} {asked}"
+    if rest[0] not in SUBJECTS:  # "What is chasing the dog?" asks for its subject: it stays first
         placing = re.fullmatch(PREPOSITION, rest[0])
         asking = f"{draw.choice(ASKING_OPEN)} {plain}"
         return draw.choice([inverted if placing else asking, asking, plain])
     statement = _statement(auxiliary, rest, draw)
+    in_place, indirect = f"{statement} {asked}", f"{draw.choice(ASKING_OPEN)} {asked} {statement}"
     return draw.choice(
-        [
-            f"{statement} {asked}",
-            f"{statement} {asked}" if DANGLING.fullmatch(rest[-1]) else inverted,
-            f"{draw.choice(ASKING_OPEN)} {asked} {statement}",
-            plain,
-        ]
+        [in_place, in_place if DANGLING.fullmatch(rest[-1]) else inverted, indirect, plain]
     )
 
 

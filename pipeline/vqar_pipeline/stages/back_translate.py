@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.questions import read_originals
+from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.artifacts.translations import (
     candidates,
     read_shards,
@@ -53,7 +53,7 @@ def back_translate(
     force: bool = False,
     executor: Executor = "local",
 ) -> Stamp:
-    inputs = Freshness(workspace).require([f"questions/{split}"])
+    inputs = Split(workspace, split).require("questions")
     pivots = resolve_pivots(config.pivots)
     sources = {f"pivot {pivot.name}": pivot.identity() for pivot in pivots}
     stamp = Stamp(settings=config.plain(), inputs=inputs, sources=sources, summary={"models": []})
@@ -113,7 +113,7 @@ def _translate(
             stamp = stamp.with_(revisions=stamp.revisions | commits)
             folder.write_manifest(stamp)
             title = f"Translating via {pivot.name}"
-            work = partial(_translate_shard, held, config.beams, stamp)
+            work = partial(_translate_shard, held, stamp)
             folder.run(pending, work, workers, shard_size=SHARD_SIZE, title=title, unit="wordings")
             done = read_shards(folder)
         if not config.all_pivots and pivot is not pivots[-1]:
@@ -189,15 +189,9 @@ def _loader(precision: str) -> Load:
 
 
 def _translate_shard(
-    pivot: Pivot,
-    beams: int,
-    stamp: Stamp,
-    load: Load,
-    wordings: Sequence[str],
-    path: Path,
-    advance: Advance,
+    pivot: Pivot, stamp: Stamp, load: Load, wordings: Sequence[str], path: Path, advance: Advance
 ) -> None:
-    round_trip = RoundTrip(pivot, load, beams)
+    round_trip = RoundTrip(pivot, load, stamp.settings["beams"])
     returned = []
     for start in range(0, len(wordings), STEP):
         chunk = wordings[start : start + STEP]

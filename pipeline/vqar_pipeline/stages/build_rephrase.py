@@ -8,17 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.questions import lasting_keys, read_originals
 from vqar_pipeline.artifacts.rephrasings import write_rephrasings
+from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.artifacts.translations import SCHEMA, candidates, read_translations
 from vqar_pipeline.core.config import UserPath
 from vqar_pipeline.core.files import file_digest
 from vqar_pipeline.core.pretrained import at_revision
 from vqar_pipeline.core.progress import progress
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.language.english import not_english
-from vqar_pipeline.language.pivots import BY_NAME, built_in
 from vqar_pipeline.language.selection import CandidateFilter, FilterConfig, Verdict
 from vqar_pipeline.language.words import wording_key
 from vqar_pipeline.readers.records import Records
@@ -39,7 +37,7 @@ def build_rephrase(
     workspace: Workspace, split: str, config: RephraseConfig, force: bool = False
 ) -> Stamp:
     kinds = ["questions"] if config.candidates else ["questions", "translations"]
-    inputs = Freshness(workspace).require(f"{kind}/{split}" for kind in kinds)
+    inputs = Split(workspace, split).require(*kinds)
     sources = {"candidates": file_digest(config.candidates)} if config.candidates else {}
     stamp = Stamp(settings=config.plain(), inputs=inputs, sources=config.identity() | sources)
     stamp = with_revision(stamp, workspace.rephrase(split), config.encoder, force)
@@ -57,7 +55,8 @@ def _build(workspace: Workspace, split: str, config: RephraseConfig, stamp: Stam
     if config.candidates:
         round_trips, rejects = _read_candidates(config.candidates, wordings.to_pylist())
     else:
-        round_trips, rejects = _read_round_trips(workspace, split, wordings), []
+        wanted = pc.field("question").isin(wordings)
+        round_trips, rejects = read_translations(workspace, split).filter(wanted), []
     with progress(f"Sifting {split}", len(round_trips), "candidates") as advance:
         for start in range(0, len(round_trips), STEP):
             chunk = round_trips.slice(start, STEP)
@@ -82,15 +81,6 @@ def _build(workspace: Workspace, split: str, config: RephraseConfig, stamp: Stam
     }
     reject_rows = [verdict._asdict() for verdict in rejects]
     return write_rephrasings(workspace, split, kept, reject_rows, stamp.with_(summary=summary))
-
-
-def _read_round_trips(workspace: Workspace, split: str, wordings: pa.Array) -> pa.Table:
-    wanted = pc.field("question").isin(wordings)
-    pivots = Freshness(workspace).stamp(f"translations/{split}").settings.get("pivots", "")
-    # Older folders hold what English pivots made of other languages.
-    if built_in(pivots) and (foreign := not_english(wordings.to_pylist())):
-        wanted &= ~(pc.field("question").isin(foreign) & pc.field("pivot").isin(list(BY_NAME)))
-    return read_translations(workspace, split).filter(wanted)
 
 
 def _read_candidates(path: Path, wordings: list[str]) -> tuple[pa.Table, list[Verdict]]:

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow.compute as pc
 from pydantic import Field
 
-from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.questions import lasting_keys, natural_order, read_questions
 from vqar_pipeline.artifacts.similar import write_similar
+from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.config import Config, NameOrFolder
 from vqar_pipeline.core.pretrained import at_revision, identity
 from vqar_pipeline.core.progress import progress
@@ -38,7 +38,7 @@ class SimilarConfig(Config):
 def build_similar(
     workspace: Workspace, split: str, config: SimilarConfig, force: bool = False
 ) -> Stamp:
-    inputs = Freshness(workspace).require([f"questions/{split}"])
+    inputs = Split(workspace, split).require("questions")
     sources = {"encoder": identity(config.encoder)}
     stamp = Stamp(settings=config.plain(), inputs=inputs, sources=sources)
     stamp = with_revision(stamp, workspace.similar(split), config.encoder, force)

@@ -13,12 +13,12 @@ import pyarrow.parquet as pq
 
 from vqar_pipeline.artifacts import similar
 from vqar_pipeline.artifacts.augmented import augmented_questions
-from vqar_pipeline.artifacts.freshness import Freshness
+from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.progress import log
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.answers import normalise, top_answer
 from vqar_pipeline.stages.data_card import data_card
-from vqar_pipeline.storage.writing import atomic, refuse_to_overwrite
+from vqar_pipeline.storage.writing import atomic, refuse_to_overwrite, write_text
 from vqar_pipeline.workspace import Workspace
 
 ROWS_AT_ONCE = 128
@@ -32,17 +32,14 @@ def export(
     force: bool = False,
 ) -> dict[str, Any]:
     """`out` is a folder, or the main file, which the others then stand beside."""
-    freshness = Freshness(workspace)
-    kinds = [
-        "questions",
-        *(k for k in ("rephrase", "similar") if getattr(workspace, k)(split).exists()),
-    ]
-    freshness.require(f"{kind}/{split}" for kind in kinds)
-    stamps = {kind: freshness.stamp(f"{kind}/{split}") for kind in kinds}
+    opened = Split(workspace, split)
+    made = [kind for kind in ("rephrase", "similar") if getattr(workspace, kind)(split).exists()]
+    opened.require("questions", *made)
+    stamps = {kind: opened.stamp(kind) for kind in ("questions", *made)}
     for kind in sorted({"rephrase", "similar"} - stamps.keys()):
         log(f"There are no {kind} batches to export; `vqar build-batches --mode {kind}` adds them.")
     if "rephrase" in stamps and f"translations/{split}" in stamps["rephrase"].inputs:
-        stamps["translations"] = freshness.stamp(f"translations/{split}")
+        stamps["translations"] = opened.stamp("translations")
     source = stamps["questions"].summary
     questions = augmented_questions(workspace, split, with_generated="rephrase" in stamps)
     questions = _ids_as_given(questions, source["integer_ids"])
@@ -58,9 +55,7 @@ def export(
     pairs = similar.SCHEMA.empty_table()
     if "similar" in stamps:
         pairs = _ids_as_given(similar.read_similar(workspace, split), source["integer_ids"])
-        writers["similar.parquet"] = lambda path: pq.write_table(
-            pairs.replace_schema_metadata(), path
-        )
+        writers["similar.parquet"] = partial(pq.write_table, pairs.replace_schema_metadata())
 
     paths = _paths(out, [*writers, "README.md"])
     generated = int(pc.count(questions["similarity"]).as_py())
@@ -71,7 +66,7 @@ def export(
         "similar_pairs": len(pairs),
     }
     files = {name: paths[name].name for name in writers}
-    writers["README.md"] = _text_writer(data_card(split, stamps, counts, files))
+    writers["README.md"] = partial(write_text, text=data_card(split, stamps, counts, files))
     refuse_to_overwrite(paths.values(), force)
     with ExitStack() as together:  # a full disk leaves none, which would block the next try
         for name, write in writers.items():
@@ -124,10 +119,6 @@ def _annotation(row: dict[str, Any]) -> dict[str, Any]:
         "multiple_choice_answer": next((a for a in answers if a and normalise(a) == top), ""),
         "answers": [{"answer": a or "", "answer_id": n} for n, a in enumerate(answers, 1)],
     }
-
-
-def _text_writer(text: str) -> Callable[[Path], Any]:
-    return lambda path: path.write_text(text, encoding="utf-8")
 
 
 def _paths(out: Path, names: list[str]) -> dict[str, Path]:

@@ -82,13 +82,14 @@ def _changes(old: Stamp, new: Stamp) -> list[str]:
 def _extending(old: Stamp, new: Stamp) -> Stamp:
     """More shards of the same store, which keep its fingerprints as they are."""
 
-    def with_olds(key: str, ours: dict[str, str], theirs: dict[str, str]) -> dict[str, str]:
-        return {k: v for k, v in ours.items() if k != key} | {
-            k: theirs[k] for k in theirs if k == key
-        }
-
-    sources = with_olds("revision", new.sources, old.sources)
-    return new.with_(sources=sources, inputs=with_olds("precision", new.inputs, old.inputs))
+    sources, inputs = dict(new.sources), dict(new.inputs)
+    for key, ours, theirs in (
+        ("revision", sources, old.sources),
+        ("precision", inputs, old.inputs),
+    ):
+        ours.pop(key, None)
+        ours |= {key: theirs[key]} if key in theirs else {}
+    return new.with_(sources=sources, inputs=inputs)
 
 
 def _files_by_key(splits: list[SplitImages], store: FeatureStore | None) -> dict[str, Path | None]:

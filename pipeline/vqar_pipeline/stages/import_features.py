@@ -10,12 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vqar_pipeline.artifacts.features import (
-    Extracted,
-    FeatureStore,
-    feature_folder,
-    write_shard,
-)
+from vqar_pipeline.artifacts.features import Extracted, FeatureStore, feature_folder, write_shard
 from vqar_pipeline.core.config import Config, UserPath, differences
 from vqar_pipeline.core.files import fingerprint, read_names
 from vqar_pipeline.core.progress import log, progress
@@ -28,7 +23,6 @@ from vqar_pipeline.storage.workers import Advance
 from vqar_pipeline.workspace import Workspace
 
 SHARD_SIZE = 256
-MEGABYTE = 2**20
 
 
 class DumpConfig(Config):
@@ -83,25 +77,14 @@ def import_features(
     unreadable = FeatureStore(workspace.features).unreadable(images)
     for image_id, error in unreadable.items():
         log(f"Image {image_id} is left out: {error}")
-    return {
-        "images": len(images),
-        "imported": sum(not job.error for job in jobs),
-        "repeats": repeats,
-        "unreadable": unreadable,
-    }
+    counts = {"images": len(images), "imported": sum(not job.error for job in jobs)}
+    return counts | {"repeats": repeats, "unreadable": unreadable}
 
 
 def _scan(path: Path) -> list[Found]:
-    files, rows, read = dumps.dump_files(path), [], 0
-    total = sum(file.stat().st_size for file in files)
-    with progress("Checking", total // MEGABYTE, "MB") as advance:
-
-        def advance_bytes(count: int) -> None:
-            nonlocal read
-            advance((read + count) // MEGABYTE - read // MEGABYTE)
-            read += count
-
-        scans = (dumps.scan(file, path, advance_bytes) for file in files)
+    files, rows = dumps.dump_files(path), []
+    with progress("Checking", sum(file.stat().st_size for file in files), "bytes") as advance:
+        scans = (dumps.scan(file, path, advance) for file in files)
         for entry, parsed in chain.from_iterable(scans):
             if isinstance(parsed, str):
                 rows.append(Found(entry, parsed))
@@ -146,16 +129,10 @@ def _label_names(config: DumpConfig, layout: str, rows: list[Found]) -> list[str
 
 
 def _remaining(store: FeatureStore, rows: list[Found], force: bool) -> list[Found]:
-    held = {
-        r.entry.image_id: store.sources[store.row(r.entry.image_id)].digest
-        for r in rows
-        if r.entry.image_id in store
-    }
-    jobs = [
-        r
-        for r in rows
-        if r.entry.image_id not in held or r.digest not in ("", held[r.entry.image_id])
-    ]
+    names = (row.entry.image_id for row in rows)
+    held = {name: store.sources[store.row(name)].digest for name in names if name in store}
+    new = (row for row in rows if row.digest or row.entry.image_id not in held)
+    jobs = [row for row in new if row.digest != held.get(row.entry.image_id)]
     if clashing := [row.entry.image_id for row in jobs if held.get(row.entry.image_id)]:
         require_force(store.path, [f"images {abridged(clashing)} had other features"], force)
     return jobs

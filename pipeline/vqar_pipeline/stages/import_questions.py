@@ -22,21 +22,11 @@ from vqar_pipeline.storage.writing import write_lock
 from vqar_pipeline.vision.image_names import ImageName
 from vqar_pipeline.workspace import Workspace
 
-Role = Literal[
-    "question",
-    "id",
-    "image",
-    "answer",
-    "soft_labels",
-    "group",
-    "rephrasing_of",
-    "answer_type",
-    "question_type",
-    "explanation",
-    "evidence_boxes",
-]
+Label = Literal["answer_type", "question_type", "explanation"]
+Link = Literal["group", "rephrasing_of"]
+Role = Literal["question", "id", "image", "answer", "soft_labels", Link, Label, "evidence_boxes"]
 ROLES = get_args(Role)
-LABELS = ("answer_type", "question_type", "explanation")
+LABELS = get_args(Label)
 HINT = "Name it with --column {role}=NAME."
 # Raise it when a file would be read otherwise, so that importing it again does so.
 READER = "2"

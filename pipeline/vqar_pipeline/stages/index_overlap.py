@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.overlap import DEFAULT_MAX_OVERLAP, DEFAULT_SCORE_FLOOR, write_overlap
 from vqar_pipeline.artifacts.questions import read_questions
 from vqar_pipeline.artifacts.relevance import build_index
+from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.config import Config
 from vqar_pipeline.core.progress import progress
 from vqar_pipeline.storage.stamp import Stamp, current_stamp
@@ -21,24 +21,22 @@ class OverlapConfig(Config):
 def index_overlap(
     workspace: Workspace, split: str, config: OverlapConfig, force: bool = False
 ) -> Stamp:
-    freshness = Freshness(workspace)
-    inputs = freshness.require([f"questions/{split}", f"features/{split}"])
-    stamp = Stamp(settings=config.plain(), inputs=inputs)
+    opened = Split(workspace, split)
+    stamp = Stamp(settings=config.plain(), inputs=opened.require("questions", "features"))
     if current := current_stamp(workspace.overlap(split), stamp, force):
         return current
     with write_lock(workspace.overlap(split)):
-        return _index(freshness, split, config, stamp)
-
-
-def _index(freshness: Freshness, split: str, config: OverlapConfig, stamp: Stamp) -> Stamp:
-    workspace, store = freshness.workspace, freshness.store_of(split)
-    questions = read_questions(workspace, split)
-    with progress(f"Indexing {split}", len(questions), "questions") as advance:
-        index = build_index(store, questions, config.score_floor, advance)
-    summary = {
-        "questions": len(questions),
-        "share_with_related": float(index.relatedness.any(axis=1).mean()),
-        "share_with_replaceable": float(index.replaceable(DEFAULT_MAX_OVERLAP).any(axis=1).mean()),
-    }
-    counts = store.counts_of(questions["image_id"].to_pylist())
-    return write_overlap(workspace, split, questions, index, counts, stamp.with_(summary=summary))
+        store, questions = opened.store, read_questions(workspace, split)
+        with progress(f"Indexing {split}", len(questions), "questions") as advance:
+            index = build_index(store, questions, config.score_floor, advance)
+        summary = {
+            "questions": len(questions),
+            "share_with_related": float(index.relatedness.any(axis=1).mean()),
+            "share_with_replaceable": float(
+                index.replaceable(DEFAULT_MAX_OVERLAP).any(axis=1).mean()
+            ),
+        }
+        counts = store.counts_of(questions["image_id"].to_pylist())
+        return write_overlap(
+            workspace, split, questions, index, counts, stamp.with_(summary=summary)
+        )

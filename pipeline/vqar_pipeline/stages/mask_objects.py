@@ -4,11 +4,11 @@ import random
 from functools import partial
 
 from vqar_pipeline.artifacts.features import FeatureStore, feature_folder
-from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.masked import write_masked
 from vqar_pipeline.artifacts.overlap import DEFAULT_SCORE_FLOOR, score_floor
 from vqar_pipeline.artifacts.questions import lasting_keys, read_originals
 from vqar_pipeline.artifacts.relevance import build_index
+from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.stages.extraction import Job, extract
 from vqar_pipeline.storage.shards import Draft
@@ -19,16 +19,16 @@ from vqar_pipeline.workspace import Workspace
 
 
 def mask_objects(workspace: Workspace, split: str, force: bool = False) -> Stamp:
-    freshness, floor = Freshness(workspace), score_floor(workspace, split)
+    opened, floor = Split(workspace, split), score_floor(workspace, split)
     stamp = Stamp(
-        inputs=freshness.require([f"questions/{split}", f"features/{split}"]),
+        inputs=opened.require("questions", "features"),
         sources={} if floor == DEFAULT_SCORE_FLOOR else {"score_floor": str(floor)},
     )
     if current := current_stamp(workspace.masked(split), stamp, force):
         return current
 
-    store, questions = freshness.store_of(split), read_originals(workspace, split)
-    config, files = stored_detector(store.stamp), freshness.images(split).files
+    store, questions = opened.store, read_originals(workspace, split)
+    config, files = stored_detector(store.stamp), opened.images.files
     index = build_index(store, questions, floor)
     seeds = lasting_keys(workspace, split, questions).to_pylist()
     ids, image_ids = questions["question_id"].to_pylist(), questions["image_id"].to_pylist()

@@ -10,8 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from vqar_pipeline.artifacts.freshness import Freshness
-from vqar_pipeline.artifacts.images import SplitImages
 from vqar_pipeline.artifacts.questions import (
     ORIGIN,
     lasting_keys,
@@ -20,6 +18,7 @@ from vqar_pipeline.artifacts.questions import (
     read_questions,
     write_questions,
 )
+from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.config import Config
 from vqar_pipeline.core.files import fingerprint
 from vqar_pipeline.errors import VqarError
@@ -70,7 +69,7 @@ def carve(workspace: Workspace, config: SplitConfig, force: bool = False) -> dic
     stamp = Stamp(
         sources={"image_folder": source["image_folder"] or ""},
         settings=config.plain() | {"rest": names[0], "held_out": names[1], "share": share},
-        inputs=Freshness(workspace).require([f"questions/{config.split}"]),
+        inputs=Split(workspace, config.split).require("questions"),
     )
     current = [current_stamp(workspace.questions(name), stamp, force) for name in names]
     if current[0] and current[1]:
@@ -134,7 +133,7 @@ def _units(workspace: Workspace, split: str, originals: pa.Table) -> list[str]:
 
 def _pictures(workspace: Workspace, split: str, originals: pa.Table) -> dict[str, str]:
     """For each unit, the one that stands for all the copies of its picture."""
-    digests = SplitImages(workspace, split).digests(None)
+    digests = Split(workspace, split).images.digests(None)
     images = zip(
         _units(workspace, split, originals), originals["image_id"].to_pylist(), strict=True
     )

@@ -14,7 +14,7 @@ from vqar_pipeline.core.progress import log, progress
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.storage.drafts import DRAFT, adopt_draft, clear, complete_adoption
 from vqar_pipeline.storage.stamp import Stamp, read_stamp, write_stamp
-from vqar_pipeline.storage.workers import ThisProcess, Work, Workers
+from vqar_pipeline.storage.workers import Work, Workers
 from vqar_pipeline.storage.writing import write_lock
 
 # The underscore makes Parquet readers pass over it when they are given the folder.
@@ -71,7 +71,7 @@ class ShardFolder:
         }
         try:
             with progress(title, len(items), unit) as advance:
-                (workers or ThisProcess()).write(work, shards, advance)
+                (workers or Workers()).write(work, shards, advance)
         except KeyboardInterrupt:
             log("Stopped. Finished shards are kept: run the same command to go on.")
             raise

@@ -93,10 +93,7 @@ class Corpus:
     resident: ResidentFeatures | None = None
 
     def __init__(
-        self,
-        questions: TrainingQuestions,
-        needs: Collection[str],
-        vocabulary: Vocabulary,
+        self, questions: TrainingQuestions, needs: Collection[str], vocabulary: Vocabulary
     ) -> None:
         table = questions.table
         self.size, self.question_ids = len(table), table["question_id"]

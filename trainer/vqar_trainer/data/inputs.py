@@ -49,9 +49,8 @@ class Wordings:
         """Tokens padded to the longest of these rows, and their mask."""
         lengths = self.lengths[rows]
         tokens = self.tokens[rows, : lengths.max()].astype(np.int64)
-        return torch.from_numpy(tokens), torch.from_numpy(
-            np.arange(lengths.max()) < lengths[:, None]
-        )
+        mask = np.arange(lengths.max()) < lengths[:, None]
+        return torch.from_numpy(tokens), torch.from_numpy(mask)
 
 
 def gather_regions(

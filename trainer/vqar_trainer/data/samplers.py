@@ -46,13 +46,9 @@ class Rows:
 
     def cut(self, first_group: int, end_group: int, offset: int | None = None) -> "Rows":
         start, end = self.bounds[first_group], self.bounds[end_group]
-        return Rows(
-            self.questions[start:end],
-            self.wordings[start:end],
-            self.group_sizes[first_group:end_group],
-            self.contrastive,
-            self.offset + int(start) if offset is None else offset,
-        )
+        rows = (self.questions[start:end], self.wordings[start:end])
+        offset = self.offset + int(start) if offset is None else offset
+        return Rows(*rows, self.group_sizes[first_group:end_group], self.contrastive, offset)
 
     def part(self, index: int, parts: int) -> "Rows":
         """One of `parts` near-equal shares, with no group divided."""

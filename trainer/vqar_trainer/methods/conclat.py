@@ -1,6 +1,6 @@
 """ConClaT: every fourth step trains a scaled supervised contrastive loss in place of BCE."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,24 +15,20 @@ from vqar_trainer.methods.step import Step
 from vqar_trainer.models import VqaModel
 
 
-class ConclatSettings(MethodSettings):
-    weight: float = Field(1.0, ge=0)
-    temperature: float = Field(0.5, gt=0)
-    rephrasing_weight: float = Field(20.0, gt=0)
-    projection_size: int = Field(128, ge=1)
-
-
 class Conclat(Method):
-    Settings: ClassVar[type[MethodSettings]] = ConclatSettings
+    class Settings(MethodSettings):
+        weight: float = Field(1.0, ge=0)
+        temperature: float = Field(0.5, gt=0)
+        rephrasing_weight: float = Field(20.0, gt=0)
+        projection_size: int = Field(128, ge=1)
+
     compilable = True
 
     @classmethod
     def batches(cls, settings: Any) -> set[str]:
         return {"contrastive"}
 
-    def __init__(
-        self, name: str, settings: ConclatSettings, model: VqaModel, corpus: Corpus
-    ) -> None:
+    def __init__(self, name: str, settings: Settings, model: VqaModel, corpus: Corpus) -> None:
         super().__init__(name, settings, model, corpus)
         width = model.joint_size
         self.projection = nn.Sequential(

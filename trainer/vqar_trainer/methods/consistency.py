@@ -1,6 +1,6 @@
 """The wordings of one question are pulled toward the same answer."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -11,15 +11,13 @@ from vqar_trainer.methods.losses import symmetric_kl
 from vqar_trainer.methods.step import Step
 
 
-class ConsistencySettings(MethodSettings):
-    weight: float = Field(1.0, ge=0)
-    # The share of the run over which the weight rises from 0. At full weight from the start, the
-    # cheapest way to agree is to ignore the image.
-    ramp: float = Field(0.0, ge=0, le=1)
-
-
 class Consistency(Method):
-    Settings: ClassVar[type[MethodSettings]] = ConsistencySettings
+    class Settings(MethodSettings):
+        weight: float = Field(1.0, ge=0)
+        # The share of the run over which the weight rises from 0. At full weight from the start,
+        # the cheapest way to agree is to ignore the image.
+        ramp: float = Field(0.0, ge=0, le=1)
+
     compilable = True
 
     @classmethod

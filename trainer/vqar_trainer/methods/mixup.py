@@ -1,6 +1,6 @@
 """Mixup: each row is blended with another member of its group."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -10,14 +10,12 @@ from vqar_trainer.methods.base import Method, MethodSettings
 from vqar_trainer.methods.step import Step
 
 
-class MixupSettings(MethodSettings):
-    # With `text` the image stays the receiver's, and so does the target.
-    blend: Literal["text", "both"] = "text"
-    alpha: float = Field(1.0, gt=0)  # lambda is drawn from Beta(alpha, alpha)
-
-
 class Mixup(Method):
-    Settings: ClassVar[type[MethodSettings]] = MixupSettings
+    class Settings(MethodSettings):
+        # With `text` the image stays the receiver's, and so does the target.
+        blend: Literal["text", "both"] = "text"
+        alpha: float = Field(1.0, gt=0)  # lambda is drawn from Beta(alpha, alpha)
+
     compilable = True
 
     @classmethod

@@ -4,7 +4,7 @@ A small data set has too few questions for that, and its models come to answer f
 """
 
 from random import Random
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch.nn.functional as F
@@ -31,23 +31,23 @@ SAME_OBJECT = 0.7  # intersection over union
 LIKELY = 0.5  # a region that scores this is too likely to be denied, or left out of a count
 
 
-class QuizSettings(MethodSettings):
-    share: float = Field(0.5, gt=0, le=1)  # of the rows, each of which brings one extra question
-    # Steps from one quiz to the next. A pass of its own has a fixed cost, which this spreads.
-    every: int = Field(1, ge=1)
-    weight: float = Field(1.0, ge=0)
-    min_score: float = Field(0.8, gt=0, le=1)
-
-
 class Quiz(Method):
-    Settings: ClassVar[type[MethodSettings]] = QuizSettings
+    class Settings(MethodSettings):
+        share: float = Field(
+            0.5, gt=0, le=1
+        )  # of the rows, each of which brings one extra question
+        # Steps from one quiz to the next. A pass of its own has a fixed cost, which this spreads.
+        every: int = Field(1, ge=1)
+        weight: float = Field(1.0, ge=0)
+        min_score: float = Field(0.8, gt=0, le=1)
+
     compilable = True
 
     @classmethod
     def needs(cls, settings: Any) -> set[str]:
         return {"features", "overlap"}  # the index stands for features that have labels
 
-    def __init__(self, name: str, settings: QuizSettings, model: VqaModel, corpus: Corpus) -> None:
+    def __init__(self, name: str, settings: Settings, model: VqaModel, corpus: Corpus) -> None:
         super().__init__(name, settings, model, corpus)
         assert corpus.store
         self.store, images = corpus.store, np.unique(corpus.images)

@@ -1,7 +1,6 @@
 """Some rows are asked in a wording recast by rule, drawn anew at every step."""
 
 from random import Random
-from typing import ClassVar
 
 from pydantic import Field
 
@@ -10,12 +9,10 @@ from vqar_trainer.methods.base import Method, MethodSettings
 from vqar_trainer.methods.step import Step
 
 
-class RecastSettings(MethodSettings):
-    share: float = Field(0.5, ge=0, le=1)
-
-
 class Recast(Method):
-    Settings: ClassVar[type[MethodSettings]] = RecastSettings
+    class Settings(MethodSettings):
+        share: float = Field(0.5, ge=0, le=1)
+
     compilable = True
 
     def edit_features(self, step: Step) -> None:

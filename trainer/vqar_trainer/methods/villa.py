@@ -1,7 +1,5 @@
 """VILLA: gradient ascent on a free perturbation of the word embeddings."""
 
-from typing import ClassVar
-
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -11,14 +9,11 @@ from vqar_trainer.methods.losses import answer_loss, norms, symmetric_kl
 from vqar_trainer.methods.step import Step
 
 
-class VillaSettings(MethodSettings):
-    ascent_steps: int = Field(3, ge=1)
-    step_size: float = Field(1e-3, gt=0)
-    kl_weight: float = Field(1.5, ge=0)
-
-
 class Villa(Method):
-    Settings: ClassVar[type[MethodSettings]] = VillaSettings
+    class Settings(MethodSettings):
+        ascent_steps: int = Field(3, ge=1)
+        step_size: float = Field(1e-3, gt=0)
+        kl_weight: float = Field(1.5, ge=0)
 
     def losses(self, step: Step) -> dict[str, Tensor]:
         """The model learns from the point that each ascent step reaches, in equal shares."""

@@ -79,13 +79,8 @@ def charts(comparison: Mapping[str, Any], systems: Sequence[Compared]) -> dict[s
             for position, system in enumerate(systems):
                 for run in system.runs:
                     if points := [(p["step"], p[name]) for p in run.metrics()[part] if name in p]:
-                        axes.plot(
-                            *zip(*points, strict=True),
-                            markevery=1 if len(points) < 15 else [-1],
-                            markersize=4,
-                            lw=1.2,
-                            **_look(position),
-                        )
+                        dots = {"markevery": 1 if len(points) < 15 else [-1], "markersize": 4}
+                        axes.plot(*zip(*points, strict=True), lw=1.2, **dots | _look(position))
 
         return draw
 

@@ -161,16 +161,10 @@ def _overlap(split: Split, thumbnail: Thumbnails) -> dict[str, Any]:
             "object",
         )
         boxes = zip(kinds.tolist(), regions.boxes.round(1).tolist(), regions.labels, strict=False)
+        # The best regions come last, to lie on top.
+        named = [(kind, box, store.label_names[label]) for kind, box, label in boxes][::-1]
+        picture = {"image": thumbnail(row["image_id"]), "size": regions.image_size, "boxes": named}
         pictures.append(
-            {
-                "image": thumbnail(row["image_id"]),
-                "size": regions.image_size,
-                "question": row["question"],
-                "answer": top_answer(row["answers"]),
-                # The best regions come last, to lie on top.
-                "boxes": [(kind, box, store.label_names[label]) for kind, box, label in boxes][
-                    ::-1
-                ],
-            }
+            picture | {"question": row["question"], "answer": top_answer(row["answers"])}
         )
     return {"pictures": pictures}

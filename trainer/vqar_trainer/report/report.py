@@ -70,13 +70,9 @@ def write_report(
 
 
 def _render(page: dict[str, Any]) -> str:
-    templates = Environment(
-        loader=PackageLoader("vqar_trainer.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    loader = PackageLoader("vqar_trainer.report")
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    templates.trim_blocks = templates.lstrip_blocks = True
     helpers = {"tables": tables, "figures": FIGURES, "colour": charts.colour, "glyph": charts.glyph}
     return templates.get_template("report.html").render(page | helpers)
 

@@ -14,18 +14,9 @@ Comparison = Mapping[str, Any]
 TIME = "Training time"
 # More systems than this become rows, in a table for each theme.
 MOST_COLUMNS = 4
-LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
-}
+LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {mark: f"{{{mark}}}" for mark in "[]*"}
+LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 
 
 def with_interval(figure: Mapping[str, Any], sign: str = "") -> str:

@@ -106,11 +106,8 @@ class Run:
 
     @property
     def how_to_resume(self) -> str:
-        words, root, features = (
-            ["vqar", "train", "--name", self.name],
-            self.workspace.root,
-            self.workspace.features,
-        )
+        words = ["vqar", "train", "--name", self.name]
+        root, features = self.workspace.root, self.workspace.features
         words += ["--workspace", str(root)] if root != Workspace.DEFAULT else []
         words += ["--features", str(features)] if features != root / "features" else []
         return f"Resume it with `{shlex.join(words)}`."
@@ -211,8 +208,6 @@ class Run:
     def write_metrics(self, metrics: dict[str, Any]) -> None:
         write_json(self.path / "metrics.json", metrics)
 
-    def write_scores(
-        self, split: str, scores: dict[str, Any], predictions: list[dict[str, Any]]
-    ) -> None:
+    def write_scores(self, split: str, scores: Any, predictions: Any) -> None:
         write_json(self.path / "predictions" / f"{split}.json", predictions)
         write_json(self.path / "scores" / f"{split}.json", scores)

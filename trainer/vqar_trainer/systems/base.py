@@ -4,7 +4,6 @@ What only some systems can do is a further protocol.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -58,19 +57,3 @@ class SeesRegions(Protocol):
         self, asks: Sequence[Ask], references: References, wrong: np.ndarray, index: OverlapIndex
     ) -> np.ndarray:
         """1 where a cue moves a wrong answer more than the right one. NaN without a cue."""
-
-
-@dataclass(frozen=True)
-class Evidence:
-    box: list[float]  # x1, y1, x2, y2 in the image's pixels
-    label: str
-    weight: float  # how far the answer's logit falls without this region
-
-
-@dataclass(frozen=True)
-class Answer:
-    question: str
-    answer: str
-    confidence: float  # the VQA score that the model expects, from 0 to 1
-    alternatives: dict[str, float]
-    evidence: list[Evidence]  # the regions that mattered, most first

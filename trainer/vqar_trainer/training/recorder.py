@@ -49,12 +49,12 @@ class Recorder:
         due = time.monotonic() - self._saved_at >= config.checkpoint_seconds
         if self.writes and (due or stopping):
             write_tensors(self.run.state, self.updater.tensors(), self.history.model_dump())
-            self._write_metrics()
+            self.write_metrics()
             self._saved_at = time.monotonic()
 
-    def close(self) -> None:
+    def write_metrics(self) -> None:
         if self.writes:
-            self._write_metrics()
+            self.run.write_metrics(self.history.model_dump(include={"training", "validation"}))
 
     def summary(self) -> dict[str, Any]:
         config = self.config
@@ -86,6 +86,3 @@ class Recorder:
     def _plot(self, figures: dict[str, float]) -> None:
         if self.curves:
             self.curves.add(self.history.step, figures)
-
-    def _write_metrics(self) -> None:
-        self.run.write_metrics(self.history.model_dump(include={"training", "validation"}))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from vqar_pipeline.artifacts.freshness import KINDS, Freshness
+from vqar_pipeline.artifacts.split import KINDS, Split
 from vqar_pipeline.core.config import differences
 from vqar_pipeline.core.files import file_digest
 from vqar_pipeline.errors import VqarError, abridged
@@ -39,17 +39,17 @@ def needs(config: TrainConfig) -> set[str]:
     return kinds | {"questions"} | (set() if config.blind else {"features"})
 
 
-def with_supported_methods(config: TrainConfig, freshness: Freshness) -> TrainConfig:
+def with_supported_methods(config: TrainConfig, data: Split) -> TrainConfig:
     """The config without the optional methods whose overlap index these features cannot have."""
     indexed = {n: s for n, kind, s in methods_of(config) if "overlap" in kind.needs(s)}
     if config.blind or not indexed:
         return config
-    freshness.require(f"questions/{split}" for split in config.train_splits)
-    if freshness.store.label_names:
+    data.require("questions")
+    if data.whole_store.label_names:
         return config
     others = [name for name in BUILT_IN if not _needs_labels(check_recipe(name, {}))]
     lack = Lack(
-        f"the overlap index, and the features in {freshness.store.path} have no labels",
+        f"the overlap index, and the features in {data.whole_store.path} have no labels",
         f"These recipes work without: {', '.join(others)}.",
     )
     for name, settings in indexed.items():
@@ -62,17 +62,14 @@ def _needs_labels(config: TrainConfig) -> bool:
     return any("overlap" in kind.needs(s) and not s.optional for _, kind, s in methods_of(config))
 
 
-def run_stamp(run: Run, config: TrainConfig, freshness: Freshness) -> Stamp:
+def run_stamp(run: Run, config: TrainConfig, data: Split) -> Stamp:
     """What the run would be made from. Raises if any of it is missing or stale."""
     kinds = sorted(needs(config), key=KINDS.index)
-    names = [f"{kind}/{split}" for split in config.train_splits for kind in kinds]
+    inputs = {k: v for s in config.train_splits for k, v in data.other(s).require(*kinds).items()}
     if config.dev_split:
-        names += [
-            f"{kind}/{config.dev_split}" for kind in kinds if kind in ("questions", "features")
-        ]
-    inputs = freshness.require(names)
+        inputs |= data.other(config.dev_split).require("questions", *{"features"} & set(kinds))
     sources = (
-        {} if config.blind else {f"features {k}": v for k, v in freshness.store.identity.items()}
+        {} if config.blind else {f"features {k}": v for k, v in data.whole_store.identity.items()}
     )
     if config.vocabulary:
         sources["vocabulary"] = file_digest(config.vocabulary)
@@ -80,12 +77,12 @@ def run_stamp(run: Run, config: TrainConfig, freshness: Freshness) -> Stamp:
         if config.init_from == run.name:
             raise VqarError("A run cannot start from itself. Give the new run another --name.")
         parent = Run(run.workspace, config.init_from)
-        _require_same_shape(parent, config, freshness)
+        _require_same_shape(parent, config, data)
         sources["init_from"] = parent.finished_stamp().fingerprint
     return Stamp(settings=config.plain(), inputs=inputs, sources=sources)
 
 
-def _require_same_shape(parent: Run, config: TrainConfig, freshness: Freshness) -> None:
+def _require_same_shape(parent: Run, config: TrainConfig, data: Split) -> None:
     old = parent.finished_config()
     changes = differences(model_settings(old).shape(), model_settings(config).shape())
     changes += differences({"blind": old.blind}, {"blind": config.blind})
@@ -96,7 +93,7 @@ def _require_same_shape(parent: Run, config: TrainConfig, freshness: Freshness) 
             f"A run that starts from {parent.name} keeps its shape: {abridged(changes)}."
         )
     if not config.blind:
-        parent.require_same_features(freshness.store)
+        parent.require_same_features(data.whole_store)
 
 
 def changes_to(run: Run, stamp: Stamp, config: TrainConfig) -> list[str]:

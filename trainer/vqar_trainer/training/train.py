@@ -1,13 +1,12 @@
 """`vqar train`: put a run together, and start or resume it."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import pyarrow as pa
 import torch
 
-from vqar_pipeline.artifacts.freshness import Freshness
 from vqar_pipeline.artifacts.images import shared_images
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.device import own_random_state, precision_of
@@ -46,15 +45,19 @@ from vqar_trainer.training.updater import Updater
 @memory_advice("preparing to train")
 @own_random_state()
 def train(workspace: Workspace, name: str, config: TrainConfig, force: bool = False) -> Stamp:
-    run, freshness, processes = Run(workspace, name), Freshness(workspace), Processes(config.device)
-    asked, config = config, with_supported_methods(config, freshness)
-    stamp = run_stamp(run, config, freshness).with_(settings=asked.plain())
+    run, data, processes = (
+        Run(workspace, name),
+        Split(workspace, config.train_splits[0]),
+        Processes(config.device),
+    )
+    asked, config = config, with_supported_methods(config, data)
+    stamp = run_stamp(run, config, data).with_(settings=asked.plain())
     target, resuming = where_to_train(run, stamp, asked, force)
     finished = resuming and bool(target.stamp().fingerprint)
     if finished and target is run:
         log(f"{run.path} is up to date.")
-        if run.state.exists():  # it was killed as it finished
-            run.state.unlink(missing_ok=True)
+        with suppress(OSError):  # which it left if it was killed as it finished
+            run.state.unlink()
         return run.stamp()
     processes.wait()  # every process has looked at the folder before it changes
     with ExitStack() as locks:
@@ -63,26 +66,19 @@ def train(workspace: Workspace, name: str, config: TrainConfig, force: bool = Fa
         if target is not run:
             log(f"The earlier {name} stays in place until this one is finished.")
         if not finished:
-            _train(target, stamp, config, resuming, freshness, processes)
+            _train(target, stamp, config, resuming, data)
         if processes.is_main and target is not run:
             run.adopt_draft()
     processes.wait()
     return run.stamp()
 
 
-def _train(
-    run: Run,
-    stamp: Stamp,
-    config: TrainConfig,
-    resuming: bool,
-    freshness: Freshness,
-    processes: Processes,
-) -> None:
-    workspace = run.workspace
+def _train(run: Run, stamp: Stamp, config: TrainConfig, resuming: bool, data: Split) -> None:
+    workspace, processes = run.workspace, Processes(config.device)
     config, revisions = _at_revisions(config, run.stamp().revisions if resuming else None)
     stamp = stamp.with_(revisions=revisions)
     questions = TrainingQuestions(
-        workspace, config.train_splits, None if config.blind else freshness.store
+        workspace, config.train_splits, None if config.blind else data.whole_store
     )
     trained_on = questions.identified()
     if config.init_from:
@@ -92,14 +88,17 @@ def _train(
     else:
         classifier = starting_model(config, questions)
     updater = assemble(config, questions, classifier, processes)
-    validate = _validator(config, workspace, trained_on, classifier, processes)
+    validate = _validator(config, data, trained_on, classifier, processes)
     log(_describe(updater))
 
     if processes.is_main and not resuming:
         run.start(stamp, classifier, trained_on, questions.store)
     processes.wait()
-    with closing(Recorder(run, updater, validate)) as recorder:
+    recorder = Recorder(run, updater, validate)
+    try:
         fit(updater, recorder)
+    finally:
+        recorder.write_metrics()
     working = {method.name for method in updater.objective.methods}
     summary = recorder.summary() | {
         "questions": len(questions.table),
@@ -174,14 +173,14 @@ def assemble(
 
 def _validator(
     config: TrainConfig,
-    workspace: Workspace,
+    data: Split,
     trained_on: pa.Table,
     classifier: Classifier,
     processes: Processes,
 ) -> Callable[[], dict[str, Any]] | None:
     if not config.dev_split:
         return None
-    split = Split(workspace, config.dev_split)
+    split = data.other(config.dev_split)
     questions, store = QuestionSet(split), None if config.blind else split.store
     if seen := shared_images(trained_on, split.images.identified(questions.table, store)):
         raise VqarError(

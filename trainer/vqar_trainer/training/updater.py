@@ -89,9 +89,8 @@ class Updater:
                     losses = self._replicated(step)
                 # Each loss is already this process's share, and the replicas average.
                 (torch.stack(list(losses.values())).sum() * processes.count).backward()
-            for name, value in (
-                {f"loss/{k}": v for k, v in losses.items()} | step.measures
-            ).items():
+            figures = {f"loss/{k}": v for k, v in losses.items()} | step.measures
+            for name, value in figures.items():
                 shares[name].append(value.detach().float())
         totals = processes.sum(torch.stack([torch.stack(each).sum() for each in shares.values()]))
         return dict(zip(shares, totals, strict=True))

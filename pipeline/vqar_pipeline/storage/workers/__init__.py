@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 from vqar_pipeline.storage.writing import atomic
 
@@ -14,17 +14,9 @@ Advance = Callable[[int], None]
 Work = Callable[[Any, Sequence[Any], Path, Advance], None]
 
 
-class Workers(Protocol):
-    """Each makes its model, such as a detector, once. What they are given must be picklable."""
+class Workers:
+    """Each loads its model once. This one is this process; a `Pool`'s work must be picklable."""
 
-    def call(self, function: Callable[[Any], Any]) -> Any:
-        """`function(model)`, from any one of them."""
-
-    def write(self, work: Work, shards: dict[Path, Sequence[Any]], advance: Advance) -> None:
-        """The files appear in order, each when it is whole."""
-
-
-class ThisProcess:
     def __init__(self, load_model: Callable[[], Any] = lambda: None) -> None:
         self._load_model = load_model
 
@@ -33,9 +25,11 @@ class ThisProcess:
         return self._load_model()
 
     def call(self, function: Callable[[Any], Any]) -> Any:
+        """`function(model)`, in any one of them."""
         return function(self._model)
 
     def write(self, work: Work, shards: dict[Path, Sequence[Any]], advance: Advance) -> None:
+        """The files appear in order, each when it is whole."""
         for path, items in shards.items():
             with atomic(path) as partial:
                 work(self._model, items, partial, advance)
@@ -53,5 +47,5 @@ def start_workers(executor: Executor, load_model: Callable[[], Any]) -> Iterator
         yield (
             stack.enter_context(closing(Pool(cluster, load_model)))
             if cluster
-            else ThisProcess(load_model)
+            else Workers(load_model)
         )

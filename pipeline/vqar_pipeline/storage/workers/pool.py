@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Protocol
 from vqar_pipeline.core.memory import reuse_freed_memory
 from vqar_pipeline.core.progress import NOTICES, console, log, notify
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.storage.workers import Advance, Work
+from vqar_pipeline.storage.workers import Advance, Work, Workers
 from vqar_pipeline.storage.writing import atomic
 
 # Then the work itself is the likely cause.
@@ -39,7 +39,7 @@ class Cluster(NamedTuple):
     loss: tuple[type[Exception], ...]  # what a dead worker's future raises
 
 
-class Pool:
+class Pool(Workers):
     def __init__(self, cluster: Cluster, load_model: Callable[[], Any]) -> None:
         self.cluster, self.load_model = cluster, load_model
         self._workers: dict[int, Worker] = {}

@@ -1,6 +1,6 @@
 """Detectors turn images into regions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
@@ -116,34 +116,30 @@ def load_detector(config: DetectorConfig, files: Mapping[str, Path | None]) -> D
 
 
 def _build(config: DetectorConfig, files: Mapping[str, Path | None]) -> Detector:
-    if config.detector.endswith((".yaml", ".yml")):
+    given = config.boxes or config.grid
+    if not config.is_on_the_hub():
+        if given:
+            raise VqarError(
+                f"With --boxes or --grid, --detector is a backbone like {DEFAULT_BACKBONE}."
+            )
+        if not config.detector.endswith((".yaml", ".yml")):
+            from vqar_pipeline.vision.detectors.faster_rcnn import FasterRcnn
+
+            return FasterRcnn(config)
         if not find_spec("detectron2"):
             raise VqarError(INSTALL_DETECTRON2)
         from vqar_pipeline.vision.detectors.detectron import Detectron
 
-        detector: Callable[[DetectorConfig], Detector] = Detectron
-    elif config.detector.startswith("fasterrcnn"):
-        from vqar_pipeline.vision.detectors.faster_rcnn import FasterRcnn
-
-        detector = FasterRcnn
-    elif config.weights or config.labels or config.detector.endswith((".pt", ".pth", ".pkl")):
+        return Detectron(config)
+    if config.weights or config.labels or config.detector.endswith((".pt", ".pth", ".pkl")):
         raise VqarError(
             "A weights file goes with a torchvision architecture or a detectron2 config: "
             "--detector fasterrcnn_resnet50_fpn --weights FILE. Other models are names or folders."
         )
-    elif config.boxes or config.grid:
-        from vqar_pipeline.vision.detectors.given import GivenRegions
+    from vqar_pipeline.vision.detectors.given import GivenRegions
+    from vqar_pipeline.vision.detectors.transformer import TransformerDetector
 
-        return GivenRegions(config, files)
-    else:
-        from vqar_pipeline.vision.detectors.transformer import TransformerDetector
-
-        detector = TransformerDetector
-    if config.boxes or config.grid:
-        raise VqarError(
-            f"With --boxes or --grid, --detector is a backbone like {DEFAULT_BACKBONE}."
-        )
-    return detector(config)
+    return GivenRegions(config, files) if given else TransformerDetector(config)
 
 
 def stored_detector(store: Stamp, **moved: Any) -> DetectorConfig:
