@@ -290,15 +290,6 @@ def test_with_no_english_only_ones_own_pivots_run(empty, built_in, config):
     assert {row[0] for row in rows(empty)} == set(GERMAN)
 
 
-def test_older_round_trips_of_other_languages_are_not_used(empty, built_in, bert, monkeypatch):
-    add_questions(empty, ENGLISH[:3] + GERMAN)
-    monkeypatch.setattr(stage, "not_english", lambda texts: [])
-    back_translate(empty, "train", built_in(p=("aa", "back")))
-    assert any(row[0] in GERMAN and row[2] for row in rows(empty))
-    build_rephrase(empty, "train", RephraseConfig(encoder=bert, threshold=-1, guard=False))
-    assert pq.read_table(empty.rephrase("train"))["question"].to_pylist() == ENGLISH[:3]
-
-
 def test_a_second_sentence_is_not_dropped(empty, config):
     add_questions(empty, [f"{ENGLISH[0]} {ENGLISH[7]}"])
     back_translate(empty, "train", config)

@@ -79,8 +79,10 @@ def charts(comparison: Mapping[str, Any], systems: Sequence[Compared]) -> dict[s
             for position, system in enumerate(systems):
                 for run in system.runs:
                     if points := [(p["step"], p[name]) for p in run.metrics()[part] if name in p]:
-                        dots = {"markevery": 1 if len(points) < 15 else [-1], "markersize": 4}
-                        axes.plot(*zip(*points, strict=True), lw=1.2, **dots | _look(position))
+                        dots: dict[str, Any] = {"markevery": 1 if len(points) < 15 else [-1]}
+                        axes.plot(
+                            *zip(*points, strict=True), lw=1.2, ms=4, **dots | _look(position)
+                        )
 
         return draw
 
