@@ -16,11 +16,13 @@ from tests.pipeline.conftest import marian  # noqa: F401
 from tests.pipeline.test_back_translate import ENGLISH, add_questions
 from tests.pipeline.test_import_features import bottom_up
 from vqar_cli.commands.status import artifact_states
+from vqar_pipeline.artifacts.features import feature_folder
 from vqar_pipeline.stages import back_translate, extraction, import_features
 
 
 def visible(workspace):
     artifact_states(workspace)  # any reader completes a move that was cut short
+    feature_folder(workspace.features)
     return {name: value for name, value in toy.contents(workspace).items() if "/." not in name}
 
 

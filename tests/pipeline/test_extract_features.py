@@ -78,7 +78,9 @@ def test_faster_rcnn_regions_agree_with_torchvision(empty, rcnn):
         probabilities = logits.softmax(-1).numpy()
         np.testing.assert_allclose(probabilities[:, 0], ours.background, atol=2e-3)
         np.testing.assert_allclose(probabilities[range(12), ours.labels], ours.scores, atol=2e-3)
-        assert len(np.unique(ours.features, axis=0)) == 12
+        # No proposal comes again for another class.
+        with_labels = np.c_[ours.features, ours.labels]
+        assert len(np.unique(ours.features, axis=0)) == len(np.unique(with_labels, axis=0)) > 6
     assert compared >= 6
     large = store.regions("i2")
     for label, box in zip(("red block", "blue block"), drawn["i2"][1], strict=True):

@@ -18,10 +18,9 @@ from vqar_pipeline.errors import VqarError
 from vqar_pipeline.stages import back_translate as translation
 from vqar_pipeline.stages import extraction
 from vqar_pipeline.stages.extract_features import extract_features
-from vqar_pipeline.storage.workers import on_gpus, start_workers
+from vqar_pipeline.storage.workers import on_gpus, pool, start_workers
 from vqar_pipeline.storage.workers.on_ray import places
 from vqar_pipeline.vision.detectors import DetectorConfig
-from vqar_pipeline.vision.detectors.pooling import pool
 from vqar_pipeline.workspace import Workspace
 
 

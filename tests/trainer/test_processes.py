@@ -18,6 +18,8 @@ from tests.toy import evaluate_run
 from tests.trainer.test_train import everything, fit, metrics, weights
 from vqar_pipeline.workspace import Workspace
 
+ROOT = Path(__file__).parents[2]
+
 
 def launch(workspace, runs, processes=1, nodes=1, **job):
     """The worst exit status. `processes` is for each node."""
@@ -33,12 +35,12 @@ def launch(workspace, runs, processes=1, nodes=1, **job):
         shared = ["-m", "torch.distributed.run", f"--nproc-per-node={processes}"]
         shared += [f"--nnodes={nodes}", "--master-addr=127.0.0.1", f"--master-port={port}"]
         launchers = [[*shared, f"--node-rank={rank}"] for rank in range(nodes)]
-    script = [str(Path(__file__).with_name("worker.py")), str(path)]
+    script = ["-m", "tests.trainer.worker", str(path)]
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
     environment = os.environ | loopback | {"CUDA_VISIBLE_DEVICES": ""}
     environment |= {"OMP_NUM_THREADS": "1"} if nodes > 1 else {}
     started = [
-        subprocess.Popen([sys.executable, *launcher, *script], env=environment)
+        subprocess.Popen([sys.executable, *launcher, *script], env=environment, cwd=ROOT)
         for launcher in launchers
     ]
     try:
