@@ -175,6 +175,8 @@ def test_the_example_in_the_docs_trains(vqar, workspace, bert):
     (run,) = workspace.runs()
     first, last = json.loads((workspace.run(run) / "metrics.json").read_text())["training"]
     assert last["loss/drop-regions/bce"] < first["loss/drop-regions/bce"]
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1], names := {})
+    assert (names["scores"]["vqa_score"], names["scores"]["agreement"]) == (0, 100)
 
 
 def test_users_text_never_steers_the_terminal(vqar):

@@ -5,6 +5,7 @@ import pytest
 from typer.main import get_command
 
 from vqar_cli.main import app
+from vqar_trainer.evaluation.figures import FIGURES
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
@@ -36,3 +37,13 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_docs_give_each_figure_as_it_is_declared():
+    page = (ROOT / "docs" / "evaluation.md").read_text()
+    for figure in FIGURES.values():
+        key, better = (
+            ".".join(figure.within) or figure.key,
+            ("higher", "lower")[figure.lower_is_better],
+        )
+        assert f"| {figure.name} | `{key}` | {figure.meaning} | {figure.unit} | {better} |" in page

@@ -1,6 +1,7 @@
 """Workspaces and runs that earlier releases wrote still open, whole."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 
 from tests import toy
 from vqar_pipeline.api import Artifacts
+from vqar_pipeline.errors import VqarError
 from vqar_pipeline.storage.stamp import FORMAT
 from vqar_pipeline.workspace import Workspace
 
@@ -70,3 +72,16 @@ def test_a_store_can_be_extended(stored):
     toy.add_features(stored, {999: old})
     for image_id in ("0", "999"):
         assert np.array_equal(Artifacts(stored.root).regions(image_id).features, old.features)
+
+
+def test_a_store_without_checksums_gets_them_when_it_is_first_opened(stored):
+    shard, before = stored.features / "000000.h5", toy.snapshot(stored.root)
+    Artifacts(stored.root).regions("0")
+    assert toy.snapshot(stored.root) == before
+    times = shard.stat()
+    with h5py.File(shard, "r+") as file:
+        assert "checksum" not in file
+        file["features"][list(file["image_id"].asstr()).index("0"), 0, 0] += 1
+    os.utime(shard, ns=(times.st_atime_ns, times.st_mtime_ns))  # a failing disk changes no time
+    with pytest.raises(VqarError, match="fail their checksum"):
+        Artifacts(stored.root).regions("0")
