@@ -22,6 +22,7 @@ from vqar_pipeline.core.device import best_device
 from vqar_pipeline.stages.extraction import Job, extract
 from vqar_pipeline.storage.stamp import Stamp
 from vqar_pipeline.vision.detectors import DetectorConfig, load_detector
+from vqar_pipeline.vision.edits import Picture
 
 TURNS = 3
 SAME_REGION = 0.9  # intersection over union
@@ -38,7 +39,7 @@ class Ours:
         self._extract(folder.with_suffix(".warm"), turns[-1][:2])
 
     def _extract(self, folder: Path, photos: list[Path]) -> int:
-        jobs = [Job(path.stem, path) for path in photos]
+        jobs = [Job(path.stem, Picture(path)) for path in photos]
         extract(feature_folder(folder), Stamp(), lambda: self.detector, jobs)
         return len(jobs)
 

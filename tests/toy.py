@@ -31,9 +31,10 @@ from vqar_pipeline.storage.stamp import Stamp
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.data.corpus import TrainingQuestions
 from vqar_trainer.data.references import References
-from vqar_trainer.evaluation.evaluate import evaluate, open_systems
+from vqar_trainer.evaluation.evaluate import evaluate
 from vqar_trainer.evaluation.questions import QuestionSet
 from vqar_trainer.runs.resolve import resolve
+from vqar_trainer.systems.opening import open_systems
 from vqar_trainer.systems.results_file import ResultsFile
 from vqar_trainer.training.train import assemble, starting_model
 

@@ -12,16 +12,19 @@ from vqar_pipeline.core.progress import console, is_main_process, printable
 from vqar_pipeline.errors import VqarError
 
 app = typer.Typer(
-    help="Train VQA models that hold their answer when the question is reworded or the "
-    "background changes.",
+    help="Measure whether a VQA model holds its answer when the question is reworded or the "
+    "background changes, and train it to.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 PANELS = {
-    "Start here": (workflows, "demo run status"),
+    "Start here": (workflows, "audit demo run status"),
     "Import and export": (exchange, "download import-questions import-features split export"),
-    "Prepare data": (stages, "extract-features back-translate build-batches index-overlap"),
+    "Prepare data": (
+        stages,
+        "extract-features back-translate build-batches index-overlap edit-images",
+    ),
     "Train": (models, "train recipes"),
     "Score": (scoring, "evaluate report predict"),
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from typer import Option
 
@@ -13,6 +13,7 @@ from vqar_pipeline.workspace import Workspace
 if TYPE_CHECKING:
     from vqar_pipeline.core.config import Config
     from vqar_pipeline.storage.stamp import Stamp
+    from vqar_trainer.systems.options import SystemOptions
 
 C = TypeVar("C", bound="Config")
 
@@ -68,7 +69,7 @@ def pairs(option: str, assignments: Iterable[str] | None) -> dict[str, str]:
     return found
 
 
-def overrides(assignments: Iterable[str]) -> dict[str, Any]:
+def overrides(assignments: Iterable[str], option: str = "--set") -> dict[str, Any]:
     """`a.b=1` as `{"a": {"b": 1}}`."""
     import yaml
 
@@ -76,12 +77,81 @@ def overrides(assignments: Iterable[str]) -> dict[str, Any]:
     from vqar_pipeline.core.files import parse_yaml
 
     layers = []
-    for key, text in pairs("--set", assignments).items():
+    for key, text in pairs(option, assignments).items():
         try:
             value = parse_yaml(text)
         except (yaml.YAMLError, ValueError, RecursionError):
-            raise VqarError(f"--set {key}: {text!r} is not valid YAML.") from None
+            raise VqarError(f"{option} {key}: {text!r} is not valid YAML.") from None
         for part in reversed(key.split(".")):
             value = {part: value}
         layers.append(value)
     return merged(*layers)
+
+
+def _asking(text: str, metavar: str | None = None, *names: str) -> Any:
+    return Option(
+        *names, help=text, metavar=metavar, rich_help_panel="Pretrained and served models"
+    )
+
+
+def _system_options(
+    prompt: Annotated[str | None, _asking("The prompt, with {question} in it.")] = None,
+    max_new_tokens: Annotated[int | None, _asking("The longest reply, in tokens.")] = None,
+    processor: Annotated[
+        list[str] | None, _asking("A setting of the image processor. Repeatable.", "KEY=VALUE")
+    ] = None,
+    precision: Annotated[str | None, _asking("auto, float32, bfloat16 or float16.")] = None,
+    device: Annotated[str | None, _asking("auto, cpu, mps, cuda or cuda:N.")] = None,
+    trust_remote_code: Annotated[
+        bool, _asking("Run code in the model's repository.", None, "--trust-remote-code")
+    ] = False,
+    server: Annotated[
+        str | None, _asking("An OpenAI-compatible address. The key is OPENAI_API_KEY.", "URL")
+    ] = None,
+    concurrency: Annotated[int | None, _asking("Requests at once (default 8).")] = None,
+    timeout: Annotated[float | None, _asking("Seconds for a request (default 120).")] = None,
+    ask_again: Annotated[
+        bool, _asking("Discard the model's stored answers first.", None, "--ask-again")
+    ] = False,
+) -> "SystemOptions":
+    values = given(**locals()) | {"processor": overrides(processor or [], "--processor")}
+    from vqar_pipeline.core.config import parse
+    from vqar_trainer.systems.options import SystemOptions
+
+    return parse(SystemOptions, values, "Options")
+
+
+def _import_options(
+    annotations: Annotated[Path | None, Option(help="A separate file of answers.")] = None,
+    images: Annotated[Path | None, Option(help="The folder of the questions' images.")] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(
+            metavar="ROLE=NAME",
+            help="A column of unusual name. Roles: id, image, question, answer, group, "
+            "rephrasing_of, answer_type, question_type, explanation, evidence_boxes.",
+        ),
+    ] = None,
+    where: Annotated[
+        list[str] | None, Option(metavar="COL=A,B", help="Import only rows with these values.")
+    ] = None,
+    group_where: Annotated[
+        list[str] | None, Option(metavar="COL=A,B", help="Only such rows join their group.")
+    ] = None,
+) -> dict[str, Any]:
+    return given(
+        annotations=annotations,
+        images=images,
+        columns=pairs("--column", column),
+        where={k: v.split(",") for k, v in pairs("--where", where).items()},
+        group_where={k: v.split(",") for k, v in pairs("--group-where", group_where).items()},
+    )
+
+
+Asking = Annotated[Any, _system_options]
+Importing = Annotated[dict[str, Any], _import_options]
+SYSTEM = "A hub id, a model's folder, a run, module:function, or with --server a served model."
+ScoringOption = Annotated[
+    Literal["normalised", "official"],
+    Option(help="`official` scores each reply as it stands, exactly as that script does."),
+]

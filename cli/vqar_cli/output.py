@@ -51,24 +51,31 @@ def describe(summary: Mapping[str, Any]) -> str:
     return ", ".join(parts)
 
 
-def print_scores(result: Mapping[str, Any]) -> None:
+def print_scores(results: Iterable[Mapping[str, Any]]) -> None:
+    from vqar_trainer.evaluation import summary
     from vqar_trainer.evaluation.figures import FIGURES, flat
-    from vqar_trainer.evaluation.summary import coverage, notes
 
     def row(title: str, figures: Mapping[str, Any], name: str) -> list[str]:
         low, high = flat(figures["intervals"])[name]
         return [title, f"{flat(figures)[name]:.2f}", f"{low:.1f} to {high:.1f}"]
 
-    rows = [row(FIGURES[name].name, result, name) for name in flat(result)]
-    types = list(result["by_answer_type"].items())
-    rows[1:1] = [row(f"  {name}", figures, "vqa_score") for name, figures in types]
-    subject = result.get("predictions") or result["system"]
-    title = f"{result['split']}: {result['questions']:,} questions"
-    print_table([title, subject, "95% interval"], rows, numeric=True)
-    for line in coverage(result, flat(result["counts"])):
-        say(line)
-    if flags := notes(result):
-        say(f"{subject}: {'; '.join(flags)}.")
+    for result in results:
+        rows = [row(FIGURES[name].name, result, name) for name in flat(result)]
+        types = {name: t for name, t in result["by_answer_type"].items() if "vqa_score" in flat(t)}
+        rows[1:1] = [row(f"  {name}", figures, "vqa_score") for name, figures in types.items()]
+        subject = result.get("predictions") or result["system"]
+        title = f"{result['split']}: {result['questions']:,} questions"
+        print_table([title, subject, "95% interval"], rows, numeric=True)
+        for line in summary.coverage(result, flat(result["counts"])):
+            say(line)
+        if flags := summary.notes(result):
+            say(f"{subject}: {'; '.join(flags)}.")
+        if reason := summary.reason_not_to_rank(result):
+            say(f"It {reason}, so its steadiness wins nothing.")
+        if identity := result.get("identity"):
+            say(f"It was asked with: {summary.settings_in_words(identity)}.")
+            if "vqa_score" in result:
+                say(summary.PUBLIC_SETS)
 
 
 def print_comparison(comparison: Mapping[str, Any]) -> None:
@@ -79,3 +86,14 @@ def print_comparison(comparison: Mapping[str, Any]) -> None:
         say("")
     for line in footnotes(comparison):
         say(line)
+
+
+def print_audit(comparison: Mapping[str, Any], page: object) -> None:
+    """The verdict comes last, where the eye is."""
+    from vqar_trainer.report.findings import findings, leaders
+
+    print_comparison(comparison)
+    for lines in (*map(findings, comparison["systems"]), leaders(comparison)):
+        if lines:
+            say("\n" + "\n".join(lines))
+    say(f"\nThe report is {page}")

@@ -24,3 +24,7 @@ def abridged(items: Iterable[object], limit: int = 5, separator: str = ", ") -> 
 
 def first_line(error: BaseException) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0]
+
+
+def caused_by(error: BaseException | None, kind: type[BaseException]) -> bool:
+    return error is not None and (isinstance(error, kind) or caused_by(error.__cause__, kind))

@@ -34,6 +34,16 @@ class Workspace:
     def overlap(self, split: str) -> Path:
         return self._table("overlap", split)
 
+    def edits(self, split: str) -> Path:
+        return self._table("edits", split)
+
+    def edit_regions(self, detector: str) -> Path:
+        """The store for edits' own detections, where the workspace's features do not serve."""
+        return self.root / "edits" / "regions" / detector
+
+    def answers(self, identity: str) -> Path:
+        return self.root / "answers" / identity
+
     def masked(self, split: str) -> Path:
         return self._table("masked", split)
 

@@ -14,7 +14,7 @@ from tests.stand_in_gpu import stand_in_gpu
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.core.progress import NOTICES
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.vision.detectors import DetectorConfig, Picture, load_detector
+from vqar_pipeline.vision.detectors import DetectorConfig, Original, load_detector
 
 TRANSFORMERS = ["detr", "conditional_detr", "yolos", "rt_detr", "d_fine", "lw_detr", "rf_detr"]
 KINDS = [*TRANSFORMERS, "resnet", "faster_rcnn"]
@@ -40,7 +40,7 @@ def options(tmp_path_factory):
 def detect(options, **more):
     detector, image = load_detector(DetectorConfig(**options | more), {}), tiny.noise()
     pixels = detector.prepare(image)
-    (regions,) = detector.detect(pixels[None], [Picture(None, image.size)])
+    (regions,) = detector.detect(pixels[None], [Original(None, image.size)])
     return detector, pixels, regions
 
 

@@ -13,7 +13,7 @@ from tests.pipeline.test_extract_features import add_images
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.stages.extract_features import extract_features
-from vqar_pipeline.vision.detectors import DetectorConfig, Picture, load_detector
+from vqar_pipeline.vision.detectors import DetectorConfig, Original, load_detector
 
 pytest.importorskip("detectron2", reason="detectron2 is not installed; run `make test-detectron2`")
 
@@ -118,7 +118,7 @@ def test_heads_run_in_chunks_and_in_the_precision_asked_for(tmp_path, kind, monk
         inputs.clear()
         detector.head.register_forward_pre_hook(lambda _, given: inputs.append(len(given[0])))
         pixels = torch.stack([detector.prepare(image) for image in images])
-        found = detector.detect(pixels, [Picture(None, image.size) for image in images])
+        found = detector.detect(pixels, [Original(None, image.size) for image in images])
         return [torch.from_numpy(regions.features).mean(0) for regions in found]
 
     whole = detect("auto")

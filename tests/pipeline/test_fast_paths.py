@@ -13,7 +13,7 @@ from tests.pipeline.conftest import ARCHITECTURE, SHAPE_SIZE, shapes
 from vqar_pipeline.core.device import best_dtype, parallel_map
 from vqar_pipeline.language.encoder import SentenceEncoder
 from vqar_pipeline.vision.boxes import best_iou
-from vqar_pipeline.vision.detectors import DetectorConfig, Picture, load_detector
+from vqar_pipeline.vision.detectors import DetectorConfig, Original, load_detector
 from vqar_pipeline.vision.detectors.pooling import pool
 
 # These use the best device there is, so the second runs on a GPU or not at all.
@@ -47,7 +47,7 @@ def test_faster_rcnn_in_bfloat16_finds_the_regions_of_float32(rcnn_files, where)
         detector = load_detector(
             DetectorConfig(detector=ARCHITECTURE, **settings, **rcnn_files), {}
         )
-        found += detector.detect(detector.prepare(image)[None], [Picture(None, image.size)])
+        found += detector.detect(detector.prepare(image)[None], [Original(None, image.size)])
     exact, rounded = (regions.boxes for regions in found)
     assert best_iou(exact, rounded).min() > 0.9
     exact, rounded = (torch.from_numpy(r.features[r.labels.argsort()]) for r in found)

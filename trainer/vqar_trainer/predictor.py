@@ -1,9 +1,9 @@
-"""Answers questions about a new image, from a run's folder alone."""
+"""Answers questions about a new image, with any system. A run needs only its folder."""
 
 import io
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +14,16 @@ from vqar_pipeline.core.device import announce, best_device, has_bfloat16
 from vqar_pipeline.core.files import require_file
 from vqar_pipeline.core.memory import memory_advice
 from vqar_pipeline.errors import VqarError, first_line
-from vqar_pipeline.vision.detectors import Detector, Picture, load_detector
+from vqar_pipeline.language.replies import short_answer
+from vqar_pipeline.vision.detectors import Detector, Original, load_detector
 from vqar_pipeline.vision.images import UNREADABLE, open_image, upright_rgb
 from vqar_pipeline.vision.regions import Regions
+from vqar_pipeline.workspace import Workspace
 from vqar_trainer.data.inputs import Inputs, Wordings, gather_regions, relative_boxes
 from vqar_trainer.runs.run import Run
+from vqar_trainer.systems.opening import Named, find_systems
+from vqar_trainer.systems.options import SystemOptions
+from vqar_trainer.systems.pictures import Model
 
 ALTERNATIVES = 3
 EVIDENCE = 4
@@ -35,15 +40,28 @@ class Evidence:
 class Answer:
     question: str
     answer: str
-    confidence: float  # the VQA score that the model expects, from 0 to 1
-    alternatives: dict[str, float]
-    evidence: list[Evidence]  # the regions that mattered, most first
+    # These three are a run's alone.
+    confidence: float | None = None  # the VQA score that the model expects, from 0 to 1
+    alternatives: dict[str, float] = field(default_factory=dict)
+    evidence: list[Evidence] = field(default_factory=list)  # the regions that mattered, most first
+    reply: str | None = None  # a pretrained or served model's own words
 
 
 class Predictor:
-    @memory_advice("loading the run")
-    def __init__(self, run: Path | str | Run) -> None:
-        run = run if isinstance(run, Run) else Run.at(Path(run))
+    @memory_advice("loading the model")
+    def __init__(
+        self, run: Named, options: SystemOptions | None = None, workspace: Workspace | None = None
+    ) -> None:
+        """`run` may be any system that can be shown a picture."""
+        (found,) = find_systems(workspace or Workspace(), [run], options)
+        self._replier = found.load() if isinstance(found, Model) else None
+        self.gives_evidence = isinstance(found, Run)
+        if isinstance(found, Run):
+            self._load(found)
+        elif not self._replier:
+            raise VqarError(f"{run} cannot be shown a new picture. Name a run or a model.")
+
+    def _load(self, run: Run) -> None:
         config = run.finished_config()
         self.device = best_device()
         self.detector = None if config.blind else self._detector(run)
@@ -65,9 +83,13 @@ class Predictor:
         if not questions or not all(question.strip() for question in questions):
             raise VqarError("A question is empty. Give each as text.")
         picture, regions = read_picture(image), None
+        if self._replier:
+            texts = [reply.text or "" for reply in self._replier.reply(picture, questions)]
+            pairs = zip(questions, texts, strict=True)
+            return [Answer(asked, short_answer(text, asked), reply=text) for asked, text in pairs]
         if self.detector:
             pixels = self.detector.prepare(picture)[None]
-            (regions,) = self.detector.detect(pixels, [Picture(Path(), picture.size)])
+            (regions,) = self.detector.detect(pixels, [Original(Path(), picture.size)])
         return [self._answer(question, regions) for question in questions]
 
     @torch.no_grad()
@@ -129,7 +151,8 @@ def draw_evidence(image: Path | str | Image.Image, answers: Sequence[Answer]) ->
             axes.imshow(shown, extent=(0, image.width, image.height, 0))
             axes.set_axis_off()
             question = textwrap.shorten(answer.question, 55, placeholder="...")
-            axes.set_title(f"{question}\n{answer.answer} ({answer.confidence:.0%})")
+            sure = "" if answer.confidence is None else f" ({answer.confidence:.0%})"
+            axes.set_title(f"{question}\n{answer.answer}{sure}")
             for rank, region in reversed(list(enumerate(answer.evidence))):
                 x1, y1, x2, y2 = region.box
                 share = region.weight / answer.evidence[0].weight

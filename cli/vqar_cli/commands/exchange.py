@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from vqar_cli.commands.base import Output, summaries_of, summary_of
-from vqar_cli.options import Force, Seed, Space, SplitName, given, pairs, settings
+from vqar_cli.options import Asking, Force, Importing, Seed, Space, SplitName, given, settings
 from vqar_cli.output import say
 from vqar_pipeline.errors import VqarError
 
@@ -32,39 +32,15 @@ def download(
 def import_questions(
     workspace: Space,
     file: Annotated[Path, Argument(help="JSON, JSON Lines, CSV, TSV, Excel or Parquet.")],
+    options: Importing,
     split: SplitName = "train",
-    annotations: Annotated[Path | None, Option(help="A separate file of answers.")] = None,
-    images: Annotated[Path | None, Option(help="The folder of their images.")] = None,
-    column: Annotated[
-        list[str] | None,
-        Option(
-            metavar="ROLE=NAME",
-            help="A column of unusual name. Roles: id, image, question, answer, group, "
-            "rephrasing_of, answer_type, question_type, explanation, evidence_boxes.",
-        ),
-    ] = None,
-    where: Annotated[
-        list[str] | None, Option(metavar="COL=A,B", help="Import only rows with these values.")
-    ] = None,
-    group_where: Annotated[
-        list[str] | None, Option(metavar="COL=A,B", help="Only such rows join their group.")
-    ] = None,
     force: Force = False,
 ) -> Output:
     """Import a file of questions as a split."""
     from vqar_pipeline.stages import import_questions as stage
 
-    options = given(
-        questions=file,
-        annotations=annotations,
-        images=images,
-        columns=pairs("--column", column),
-        where={k: v.split(",") for k, v in pairs("--where", where).items()},
-        group_where={k: v.split(",") for k, v in pairs("--group-where", group_where).items()},
-    )
-    stamp = stage.import_questions(
-        workspace, split, settings(stage.ImportConfig, [], options), force
-    )
+    config = settings(stage.ImportConfig, [], options | {"questions": file})
+    stamp = stage.import_questions(workspace, split, config, force)
     return summary_of(workspace.questions(split), stamp.summary)
 
 
@@ -120,25 +96,30 @@ def _print_carved(result: dict[str, Any]) -> None:
 def export(
     workspace: Space,
     out: Annotated[Path, Option(help="A folder, or the main file's name.")],
-    run: Annotated[str | None, Argument(help="For evalai: the run that answers.")] = None,
+    options: Asking,
+    system: Annotated[str | None, Argument(help="For evalai: the system that answers.")] = None,
     split: SplitName = "train",
     form: Annotated[
         Literal["parquet", "vqa-json", "evalai"] | None,
-        Option("--format", help="By default parquet, or evalai for a run."),
+        Option("--format", help="By default parquet, or evalai for a system."),
     ] = None,
     force: Force = False,
 ) -> Output:
-    """Export a split with its rephrasings and Similar pairs, or a run's answers."""
-    if run and form in (None, "evalai"):
+    """Export a split with its rephrasings and Similar pairs, or a system's answers."""
+    if system and form in (None, "evalai"):
         from vqar_pipeline.artifacts.split import Split
-        from vqar_trainer.evaluation.evaluate import export_answers, open_systems
+        from vqar_trainer.evaluation.evaluate import export_answers
+        from vqar_trainer.systems.opening import find_systems, open_systems
 
         opened = Split(workspace, split)
-        summary = {"answers": export_answers(open_systems(opened, [run])[0], opened, out, force)}
-    elif not run and form != "evalai":
+        (answering,) = open_systems(
+            opened, find_systems(workspace, [system], options), ask_again=options.ask_again
+        )
+        summary = {"answers": export_answers(answering, opened, out, force)}
+    elif not system and form != "evalai":
         from vqar_pipeline.stages import export as stage
 
         summary = stage.export(workspace, split, form or "parquet", out, force)
     else:
-        raise VqarError("A run goes with --format evalai, and the other formats take none.")
+        raise VqarError("A system goes with --format evalai, and the other formats take none.")
     return summary_of(out, summary)

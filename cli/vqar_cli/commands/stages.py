@@ -178,3 +178,26 @@ def index_overlap(
         config = settings(stage.OverlapConfig, earlier, {"score_floor": score_floor})
         stamps[name] = stage.index_overlap(workspace, name, config, force)
     return summaries_of(workspace.overlap, stamps)
+
+
+def edit_images(
+    workspace: Space,
+    split: Annotated[str | None, Option(help="One split; by default, all with images.")] = None,
+    detector: Annotated[
+        str | None,
+        Option(help="Finds the objects. By default the workspace's features, or else DETR."),
+    ] = None,
+    seed: Seed = None,
+    executor: ExecutorName = "local",
+    force: Force = False,
+) -> Output:
+    """Plan edits to each question's picture that should, and should not, change its answer."""
+    from vqar_pipeline.artifacts.questions import splits_with_images
+    from vqar_pipeline.stages import edit_images as stage
+
+    stamps = {}
+    for name in [split] if split else splits_with_images(workspace):
+        earlier = [_stamp_of(workspace.edits(name))]
+        config = settings(stage.EditConfig, earlier, {"detector": detector, "seed": seed})
+        stamps[name] = stage.edit_images(workspace, name, config, force, executor)
+    return summaries_of(workspace.edits, stamps)

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from vqar_cli.output import describe
+from vqar_pipeline.artifacts.answers import read_replies
 from vqar_pipeline.artifacts.split import KINDS, Split
 from vqar_pipeline.artifacts.translations import translation_folder
 from vqar_pipeline.errors import MissingError, StaleError, VqarError, abridged
+from vqar_pipeline.storage.shards import ShardFolder
 from vqar_pipeline.storage.stamp import read_table
 from vqar_pipeline.workspace import Workspace
+from vqar_trainer.evaluation.summary import settings_in_words
 from vqar_trainer.runs.run import Run
 
 
@@ -24,8 +28,10 @@ def artifact_states(workspace: Workspace) -> list[Entry]:
     checks = {
         f"{kind}/{name}": partial(_artifact, data.other(name), kind)
         for name in workspace.splits()
-        for kind in KINDS
+        for kind in (*KINDS, *["edits"] * workspace.edits(name).exists())
     }
+    stored = sorted(workspace.root.glob("answers/*/"))
+    checks |= {f"answers/{path.name}": partial(_answers, path) for path in stored}
     checks |= {f"runs/{n}": partial(_run, data, Run(workspace, n)) for n in workspace.runs()}
     return [_entry(name, check) for name, check in checks.items()]
 
@@ -56,6 +62,12 @@ def _artifact(data: Split, kind: str) -> str:
     for path in tables:
         read_table(path)  # which checks its checksums
     return describe(data.stamp(kind).summary)
+
+
+def _answers(path: Path) -> str:
+    folder = ShardFolder(path, ".parquet")
+    asked = made.settings if (made := folder.manifest()) else {}
+    return f"{len(read_replies(folder.shards())):,} replies; {settings_in_words(asked)}"
 
 
 def _run(data: Split, run: Run) -> str:

@@ -6,9 +6,63 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from vqar_cli.commands.base import Output
-from vqar_cli.options import ExecutorName, Force, Space
-from vqar_cli.output import print_comparison, print_table, say
+from vqar_cli.options import SYSTEM, Asking, ExecutorName, Force, Importing, ScoringOption, Space
+from vqar_cli.output import print_audit, print_comparison, print_table, say
 from vqar_pipeline.core.progress import duration
+
+
+def audit(
+    workspace: Space,
+    options: Asking,
+    source: Importing,
+    systems: Annotated[list[str], Argument(help=SYSTEM)],
+    questions: Annotated[
+        Path | None, Option(help="A file of questions, with or without answers.")
+    ] = None,
+    split: Annotated[
+        str | None, Option(help="A split that is already there, or a name for this one.")
+    ] = None,
+    limit: Annotated[
+        int | None, Option(help="At most this many questions, drawn by image.")
+    ] = None,
+    seed: Annotated[int, Option(help="Fixes that sample.", min=0)] = 0,
+    pivots: Annotated[
+        str | None,
+        Option(help="Rephrase through these. By default t5, unless the file has rephrasings."),
+    ] = None,
+    detector: Annotated[
+        str | None, Option(help="Finds the objects to edit (default DETR).")
+    ] = None,
+    edits: Annotated[bool, Option("--edits/--no-edits", help="Ask about edited pictures.")] = True,
+    scoring: ScoringOption = "normalised",
+    out: Annotated[Path | None, Option(help="The HTML page; by default in reports/.")] = None,
+    executor: ExecutorName = "local",
+    force: Force = False,
+) -> Output:
+    """Find out whether a model holds its answers, on your own questions and pictures."""
+    from vqar_cli.audit import audit as run_audit
+
+    result = run_audit(
+        systems,
+        questions,
+        split=split,
+        limit=limit,
+        seed=seed,
+        pivots=pivots,
+        detector=detector,
+        edits=edits,
+        scoring=scoring,
+        out=out,
+        workspace=workspace,
+        executor=executor,
+        force=force,
+        **source | options.model_dump(),
+    )
+    scores = [each | {"report": str(result.page)} for each in result.scores]
+    return Output(
+        scores if len(scores) > 1 else scores[0],
+        lambda _: print_audit(result.comparison, result.page),
+    )
 
 
 def demo(
@@ -16,7 +70,7 @@ def demo(
     quick: Annotated[bool, Option("--quick", help="Only check that every stage runs.")] = False,
     force: Force = False,
 ) -> Output:
-    """Run every stage on built-in collages, and compare blind, baseline and robust."""
+    """On built-in collages, train three small models and audit a pretrained one."""
     from vqar_cli.demo.run import run_demo
 
     return Output(run_demo(workspace, quick, force), _print_outcome)
@@ -59,3 +113,6 @@ def _print_outcome(outcome: dict[str, Any]) -> None:
         say("")
         print_comparison(comparison)
         say(f"The report is {page}")
+    for page, comparison in outcome.get("audits", {}).items():
+        say("")
+        print_audit(comparison, page)

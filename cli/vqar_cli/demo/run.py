@@ -3,12 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+from vqar_cli.audit import audit
 from vqar_cli.demo.collages import write_demo_split
 from vqar_cli.plans.plan import parse_plan
 from vqar_cli.plans.run import run_plan
 from vqar_pipeline.core.progress import log
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.workspace import Workspace
+
+AUDITED = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 
 def run_demo(workspace: Workspace, quick: bool = False, force: bool = False) -> dict[str, Any]:
@@ -17,7 +20,7 @@ def run_demo(workspace: Workspace, quick: bool = False, force: bool = False) -> 
     if workspace.features != workspace.root / "features":
         raise VqarError("The demo keeps its own features. Leave out --features.")
     images = {"train": 12, "dev": 4} if quick else {"train": 600, "dev": 100}
-    log(f"The demo's workspace is {root}. Its models take 1.5 GB, downloaded on first use.")
+    log(f"The demo's workspace is {root}. Its models take 2 GB, downloaded on first use.")
     plan = {
         "splits": {
             split: write_demo_split(root / "data", split, count, rephrased=split == "dev")
@@ -33,4 +36,13 @@ def run_demo(workspace: Workspace, quick: bool = False, force: bool = False) -> 
         "evaluate": ["dev"],
         "masked": True,
     }
-    return run_plan(Workspace(root), parse_plan(plan, "The demo", Path()), force)
+    outcome = run_plan(Workspace(root), parse_plan(plan, "The demo", Path()), force)
+    audited = audit(
+        AUDITED,
+        split="dev",
+        limit=2 if quick else 36,
+        workspace=root,
+        force=force,
+        processor={"do_image_splitting": False},  # one tile of a picture, in place of 17
+    )
+    return outcome | {"audits": {str(audited.page): audited.comparison}}

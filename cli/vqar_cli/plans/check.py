@@ -21,6 +21,10 @@ def check_plan(workspace: Workspace, plan: Plan, runs: list[NamedRun], force: bo
     known = {*workspace.splits(), *map(checked_name, [*plan.splits, *carved])}
     if unknown := sorted(set(used) - known):
         raise VqarError(f"The plan uses the split {unknown[0]}, which is not under its `splits`.")
+    if (plan.systems or plan.edits) and not plan.evaluate:
+        raise VqarError(
+            "The plan's `systems` and `edits` need splits to work on, under `evaluate`."
+        )
     _check_stages(workspace, plan, runs)
     _check_runs(workspace, runs, force)
 

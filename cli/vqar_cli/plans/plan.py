@@ -6,13 +6,14 @@ from typing import Any
 
 from pydantic import ConfigDict, Field, NonNegativeInt
 
-from vqar_pipeline.core.config import Config, NameOrFile, merged, parse
+from vqar_pipeline.core.config import Config, NameOrFile, NameOrFolder, merged, parse
 from vqar_pipeline.core.files import read_yaml
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.selection import FilterConfig
 from vqar_pipeline.stages.back_translate import TranslateConfig
 from vqar_pipeline.stages.build_rephrase import RephraseConfig
 from vqar_pipeline.stages.build_similar import SimilarConfig
+from vqar_pipeline.stages.edit_images import EditConfig
 from vqar_pipeline.stages.import_features import DumpConfig
 from vqar_pipeline.stages.import_questions import ImportConfig
 from vqar_pipeline.stages.index_overlap import OverlapConfig
@@ -21,6 +22,7 @@ from vqar_pipeline.vision.detectors import DetectorConfig
 from vqar_pipeline.workspace import checked_name
 from vqar_trainer.recipes import default_run_name, seeded_name
 from vqar_trainer.runs.config import TrainConfig
+from vqar_trainer.systems.options import SystemOptions
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
 STAGES = ("features", "translate", "rephrase", "similar", "overlap")
@@ -34,6 +36,12 @@ class PlannedRun(Config):
     name: str | None = None
     seeds: list[NonNegativeInt] | None = Field(None, min_length=1)  # a run for each
     evaluate: list[str] | None = None  # in place of the plan's
+
+
+class PlannedSystem(SystemOptions):
+    """A pretrained or served model, with the options of how it is asked."""
+
+    system: NameOrFolder
 
 
 @dataclass
@@ -59,6 +67,8 @@ class Plan(Config):
     overlap: OverlapConfig | None = None
     training: dict[str, Any] = {}  # shared by the runs
     runs: list[PlannedRun] = []
+    systems: list[PlannedSystem] = []  # scored and reported beside the runs
+    edits: EditConfig | None = None  # for the splits under `evaluate`
     evaluate: list[str] = []  # each of these splits gets scores and a report
     masked: bool = False  # whether those include the flip rate on masked pixels
 
@@ -111,9 +121,10 @@ def parse_plan(values: Any, where: str, folder: Path, data: Path | None = None) 
     """Paths are relative to `folder`; those of the splits to `data`, if it is given."""
     if isinstance(values, dict):
         # A bare `overlap:` asks for that stage with its defaults.
-        values = {k: {} if v is None and k in STAGES else v for k, v in values.items()}
-        if isinstance(runs := values.get("runs"), list):
-            values["runs"] = [{"recipe": run} if isinstance(run, str) else run for run in runs]
+        values = {k: {} if v is None and k in (*STAGES, "edits") else v for k, v in values.items()}
+        for key, name in (("runs", "recipe"), ("systems", "system")):
+            if isinstance(listed := values.get(key), list):
+                values[key] = [{name: each} if isinstance(each, str) else each for each in listed]
     plan = parse(Plan, values, where, folder)
     changes: dict[str, Any] = {}
     if data:

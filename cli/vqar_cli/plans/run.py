@@ -14,6 +14,7 @@ from vqar_pipeline.core.config import Config
 from vqar_pipeline.stages.back_translate import back_translate
 from vqar_pipeline.stages.build_rephrase import build_rephrase
 from vqar_pipeline.stages.build_similar import build_similar
+from vqar_pipeline.stages.edit_images import edit_images
 from vqar_pipeline.stages.extract_features import extract_features
 from vqar_pipeline.stages.import_features import import_features
 from vqar_pipeline.stages.import_questions import import_questions
@@ -23,17 +24,20 @@ from vqar_pipeline.stages.split import carve
 from vqar_pipeline.storage.stamp import Stamp
 from vqar_pipeline.storage.workers import Executor
 from vqar_pipeline.workspace import Workspace
-from vqar_trainer.evaluation.questions import QuestionSet
 
 
 def run_plan(
     workspace: Workspace, plan: Plan, force: bool = False, executor: Executor = "local"
 ) -> dict[str, Any]:
-    from vqar_trainer.evaluation.evaluate import evaluate, open_systems
+    from vqar_trainer.evaluation.evaluate import choose_questions, evaluate
     from vqar_trainer.report.report import write_report
+    from vqar_trainer.systems.opening import find_systems, open_systems
 
     runs = plan.named_runs()
     check_plan(workspace, plan, runs, force)
+    models = [
+        (find_systems(workspace, [each.system], each), each.ask_again) for each in plan.systems
+    ]
     stages = []
     for title, stage in _stages(workspace, plan, runs, executor):
         started = time.monotonic()
@@ -44,9 +48,14 @@ def run_plan(
             {"stage": title, "seconds": seconds, "made": describe(summary), "summary": summary}
         )
     scores, pages = [], {}
-    for name in dict.fromkeys(split for run in runs for split in run.evaluate):
-        questions = QuestionSet(Split(workspace, name))
-        systems = open_systems(questions.split, [run.name for run in runs if name in run.evaluate])
+    wanted = [split for run in runs for split in run.evaluate] + plan.evaluate * bool(models)
+    for name in dict.fromkeys(wanted):
+        opened = Split(workspace, name)
+        systems = open_systems(opened, [run.name for run in runs if name in run.evaluate])
+        for found, again in models if name in plan.evaluate else []:
+            is_first = name == plan.evaluate[0]
+            systems += open_systems(opened, found, executor=executor, ask_again=again and is_first)
+        questions = choose_questions(opened, systems)
         scores += [evaluate(system, questions) for system in systems]
         comparison, page = write_report(workspace, systems, questions)
         pages[str(page)] = comparison
@@ -85,6 +94,10 @@ def _stages(
         for kind, title, stage, config in per_split:
             if config and kind in kinds:
                 yield f"{title} {split}", partial(stage, workspace, split, config)
+    if plan.edits:
+        for split in plan.evaluate:
+            edit = partial(edit_images, workspace, split, plan.edits, executor=executor)
+            yield f"edit-images {split}", edit
     for split in plan.evaluate if plan.masked else []:
         yield f"mask objects {split}", partial(mask_objects, workspace, split)
     for run in runs:

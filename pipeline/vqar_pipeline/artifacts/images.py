@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.artifacts.questions import image_files, questions_stamp, read_questions
+from vqar_pipeline.core.files import fingerprint
 from vqar_pipeline.storage.sources import Source, changed
 from vqar_pipeline.vision.image_names import ImageName
 from vqar_pipeline.workspace import Workspace
@@ -58,9 +59,16 @@ class SplitImages:
             if view.imported:
                 return {image_id: f"dump {view.key(image_id)}" for image_id in rows}
             return {image_id: view.sources[row].digest or None for image_id, row in rows.items()}
+        return self.file_digests
+
+    @cached_property
+    def file_digests(self) -> dict[str, str | None]:
         with ThreadPoolExecutor() as pool:
             sources = pool.map(Source.of, self.files.values() if self.ids else [])
             return {key: s.digest or None for key, s in zip(self.ids, sources, strict=True)}
+
+    def fingerprint(self) -> str:
+        return fingerprint(self.file_digests)
 
     def identified(self, table: pa.Table, view: FeatureStore | None) -> pa.Table:
         """The `image_id`, `question` and `digest` of some of the split's rows."""

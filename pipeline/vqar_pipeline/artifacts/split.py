@@ -22,6 +22,7 @@ COMMANDS = {
     "rephrase": "vqar build-batches --mode rephrase --split {split}",
     "similar": "vqar build-batches --mode similar --split {split}",
     "overlap": "vqar index-overlap --split {split}",
+    "edits": "vqar edit-images --split {split}",
     "masked": "vqar evaluate RUN --split {split} --masked",
 }
 # The settings that name a file of the user's, whose digest a stamp holds under the same key.
@@ -97,6 +98,8 @@ class Split:
         )
         if kind == "masked" and float(floor) != score_floor(self.workspace, self.name):
             changed.append("the overlap index's score floor")
+        if kind == "edits" and stamp.sources["images"] != self.images.fingerprint():
+            changed.append("the image files")
         if cause := " and ".join(changed):
             raise StaleError(f"{name} is stale: {cause} changed. {_remedy(name, stamp)}")
         _require_same_files(name, stamp, _remedy(name, stamp))
@@ -131,6 +134,8 @@ def _remedy(name: str, stamp: Stamp | None = None) -> str:
     kind, split = name.split("/")
     if kind != "questions" or stamp is None:
         return f"Run `{COMMANDS[kind].format(split=split)}`."
+    if "limit" in stamp.settings:
+        return "Run the same `vqar audit` again."
     if stamp.inputs:
         return f"Run `vqar split --held-out {stamp.settings['held_out']}`."
     settings = stamp.settings

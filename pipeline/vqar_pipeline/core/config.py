@@ -1,12 +1,14 @@
 """The base of every settings class, and the helpers that build one from layers of options."""
 
+import importlib
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo
 
-from vqar_pipeline.errors import VqarError
+from vqar_pipeline.errors import VqarError, first_line
 
 
 class Config(BaseModel):
@@ -82,3 +84,19 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = ""
         elif before != after:
             found.append(f"{prefix}{key} was {before}, now {after}")
     return found
+
+
+def import_object(name: str, kind: str) -> Any:
+    """A user's own, named as `module:attribute`."""
+    module, _, attribute = name.partition(":")
+    # An installed command does not look in the working directory, where users keep their modules.
+    path, sys.path = sys.path, [*sys.path, str(Path.cwd())]
+    try:
+        return getattr(importlib.import_module(module), attribute)
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise VqarError(
+            f"Could not import the {kind} {name}: {first_line(error)}. "
+            "Its module must be installed or in the working directory."
+        ) from error
+    finally:
+        sys.path = path

@@ -9,7 +9,7 @@ from typing import Any
 
 from vqar_pipeline.core.files import file_digest, fingerprint
 from vqar_pipeline.core.progress import log
-from vqar_pipeline.errors import VqarError, first_line
+from vqar_pipeline.errors import VqarError, caused_by, first_line
 
 CHECK_THE_NAME = "Check the name and the connection, or give a folder that holds the model."
 
@@ -17,12 +17,19 @@ CHECK_THE_NAME = "Check the name and the connection, or give a folder that holds
 @contextmanager
 def loading(name: str, advice: str = CHECK_THE_NAME) -> Iterator[None]:
     """Turn a failed download or an unfit checkpoint into one message."""
+    from huggingface_hub.errors import GatedRepoError
+
     try:
         with _without_weight_bars() if "transformers" in sys.modules else nullcontext():
             yield
     except VqarError:
         raise
     except Exception as error:  # the hub, torch and each tokenizer raise their own kinds
+        if caused_by(error, GatedRepoError):
+            raise VqarError(
+                f"{name} is gated. Accept its terms on its page of the Hugging Face hub, and log "
+                "in with `hf auth login` or set HF_TOKEN."
+            ) from error
         raise VqarError(f"Could not load {name}: {first_line(error)}\n{advice}") from error
 
 

@@ -84,6 +84,11 @@ groups:
   ? shirt, jacket, coat, dress, pants, shorts, hat, helmet, shoe, uniform, hair, beard, wear
   : person
 
+# A question with one of these may hang on any part of the picture, so no edit is safe for it.
+scene: >-
+  where room weather season sky cloud sun daytime night indoors outdoors background place city country
+  location setting habitat wild zoo captivity wall tree building fence shadow anything else other
+
 # The rest is for questions made from labels.
 
 # A detector may give one thing any of a line's labels.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from huggingface_hub.errors import RepositoryNotFoundError
 
 from vqar_pipeline.core.progress import log
-from vqar_pipeline.errors import VqarError, abridged
+from vqar_pipeline.errors import VqarError, abridged, caused_by
 from vqar_pipeline.language.pivots import LanguageTagError, Pivot
 from vqar_pipeline.language.round_trip import RoundTrip
 from vqar_pipeline.storage.workers import Workers
@@ -65,15 +65,10 @@ def _fault(pivot: Pivot, beams: int, samples: list[str], load: Load) -> Fault | 
     try:
         round_trip = RoundTrip(pivot, load, beams)
     except VqarError as error:
-        return Fault("no such model" if _hub_answered(error) else "download", str(error))
+        unknown = caused_by(error, RepositoryNotFoundError)
+        return Fault("no such model" if unknown else "download", str(error))
     try:
         found = round_trip.fault(samples)
     except LanguageTagError as error:
         return Fault("tag", str(error))
     return Fault("nonsense", found) if found else None
-
-
-def _hub_answered(error: BaseException | None) -> bool:
-    return error is not None and (
-        isinstance(error, RepositoryNotFoundError) or _hub_answered(error.__cause__)
-    )

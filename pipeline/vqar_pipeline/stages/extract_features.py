@@ -19,12 +19,18 @@ from vqar_pipeline.storage.sources import Source, changed
 from vqar_pipeline.storage.stamp import Stamp, require_force
 from vqar_pipeline.storage.workers import Executor
 from vqar_pipeline.vision.detectors import DetectorConfig, load_detector
+from vqar_pipeline.vision.edits import Picture
 from vqar_pipeline.workspace import Workspace
 
 
 def extract_features(
-    workspace: Workspace, config: DetectorConfig, force: bool = False, executor: Executor = "local"
+    workspace: Workspace,
+    config: DetectorConfig,
+    force: bool = False,
+    executor: Executor = "local",
+    only: str | None = None,
 ) -> dict[str, Any]:
+    """`only` names one split whose images are wanted."""
     splits = [SplitImages(workspace, split) for split in splits_with_images(workspace)]
     folder = feature_folder(workspace.features)
     old = folder.manifest()
@@ -38,6 +44,10 @@ def extract_features(
 
     store = FeatureStore(folder.path) if earlier else None
     files = _files_by_key(splits, store)
+    if only:
+        own = SplitImages(workspace, only)
+        long_keys = {own.long_key(image_id): image_id for image_id in own.ids}
+        files = {k: files[k] for k in (k if k in files else i for k, i in long_keys.items())}
     keys = _remaining(store, files, force) if store else list(files)
     if not (keys or changes):
         log(f"{folder.path} is up to date.")
@@ -48,7 +58,7 @@ def extract_features(
         )
     else:
         load = partial(load_detector, config.at(stamp.sources.get("revision")), files)
-        extract(folder, stamp, load, [Job(key, files[key]) for key in keys], executor)
+        extract(folder, stamp, load, [Job(key, Picture(files[key])) for key in keys], executor)
 
     unreadable = FeatureStore(workspace.features).unreadable(files)
     for image_id, error in unreadable.items():

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from vqar_pipeline.artifacts.features import Extracted, write_shard
 from vqar_pipeline.core.memory import FEWER_THREADS, memory_advice
@@ -18,8 +17,9 @@ from vqar_pipeline.storage.shards import ShardFolder
 from vqar_pipeline.storage.sources import Source
 from vqar_pipeline.storage.stamp import Stamp
 from vqar_pipeline.storage.workers import Advance, Executor, start_workers
-from vqar_pipeline.vision.detectors import Detector, Picture
-from vqar_pipeline.vision.images import UNREADABLE, open_image
+from vqar_pipeline.vision.detectors import Detector, Original
+from vqar_pipeline.vision.edits import Picture
+from vqar_pipeline.vision.images import UNREADABLE
 from vqar_pipeline.vision.regions import Regions
 
 SHARD_SIZE = 256
@@ -32,8 +32,7 @@ GPU_TURN = threading.Lock()
 
 class Job(NamedTuple):
     key: str  # in the store
-    path: Path | None
-    edit: Callable[[Image.Image], Image.Image] | None = None
+    picture: Picture
 
 
 def extract(
@@ -74,7 +73,8 @@ def _extract_shard(
 
 def _extract_window(detector: Detector, jobs: Sequence[Job]) -> list[Extracted]:
     done, by_shape = {}, defaultdict(list)
-    for key, path, edit in jobs:
+    for key, picture in jobs:
+        path = picture.path
         if path and not (path.exists() or path.is_symlink()):  # not the image's fault
             raise VqarError(
                 f"{path} was there when the stage began, and now cannot be found. "
@@ -82,14 +82,14 @@ def _extract_window(detector: Detector, jobs: Sequence[Job]) -> list[Extracted]:
             )
         source = Source.of(path)
         try:
-            if path is None:
-                raise FileNotFoundError("there is no file for it")
-            image = open_image(path)
-            pixels = detector.prepare(edit(image) if edit else image)
+            image = picture.open()
+            pixels = detector.prepare(image)
         except UNREADABLE as error:
             done[key] = Extracted(key, source, None, first_line(error))
         else:
-            by_shape[pixels.shape].append((key, Picture(path, image.size), source, pixels))
+            by_shape[pixels.shape].append(
+                (key, Original(path or Path(), image.size), source, pixels)
+            )
     for (_, height, width), alike in by_shape.items():
         batch_size = max(PIXELS_PER_BATCH[detector.device.type] // (height * width), 1)
         for start in range(0, len(alike), batch_size):
@@ -100,7 +100,9 @@ def _extract_window(detector: Detector, jobs: Sequence[Job]) -> list[Extracted]:
     return [done[job.key] for job in jobs]
 
 
-def _detect(detector: Detector, stack: Sequence[Any], pictures: Sequence[Picture]) -> list[Regions]:
+def _detect(
+    detector: Detector, stack: Sequence[Any], pictures: Sequence[Original]
+) -> list[Regions]:
     """In halves, if the GPU is too small for the batch."""
     import torch
 

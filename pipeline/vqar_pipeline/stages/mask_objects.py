@@ -1,60 +1,48 @@
-"""`vqar evaluate --masked`: paint over an object that is not asked about, and extract again."""
+"""`vqar evaluate RUN --masked`: regions of the edited pictures, for a model that reads regions."""
 
-import random
+from collections.abc import Sequence
 from functools import partial
 
+from vqar_pipeline.artifacts.edits import edited_features, plan_inputs, read_edits
 from vqar_pipeline.artifacts.features import FeatureStore, feature_folder
-from vqar_pipeline.artifacts.masked import write_masked
-from vqar_pipeline.artifacts.overlap import DEFAULT_SCORE_FLOOR, score_floor
-from vqar_pipeline.artifacts.questions import lasting_keys, read_originals
-from vqar_pipeline.artifacts.relevance import build_index
+from vqar_pipeline.artifacts.questions import read_originals
 from vqar_pipeline.artifacts.split import Split
-from vqar_pipeline.errors import VqarError
+from vqar_pipeline.stages.edit_images import edit_images, stored_settings
 from vqar_pipeline.stages.extraction import Job, extract
 from vqar_pipeline.storage.shards import Draft
-from vqar_pipeline.storage.stamp import Stamp, current_stamp
+from vqar_pipeline.storage.stamp import Stamp
+from vqar_pipeline.storage.workers import Executor
 from vqar_pipeline.vision.detectors import load_detector, stored_detector
-from vqar_pipeline.vision.edits import paint_over
+from vqar_pipeline.vision.edits import Kind, Picture
 from vqar_pipeline.workspace import Workspace
 
 
-def mask_objects(workspace: Workspace, split: str, force: bool = False) -> Stamp:
-    opened, floor = Split(workspace, split), score_floor(workspace, split)
-    stamp = Stamp(
-        inputs=opened.require("questions", "features"),
-        sources={} if floor == DEFAULT_SCORE_FLOOR else {"score_floor": str(floor)},
-    )
-    if current := current_stamp(workspace.masked(split), stamp, force):
-        return current
-
-    store, questions = opened.store, read_originals(workspace, split)
-    config, files = stored_detector(store.stamp), opened.images.files
-    index = build_index(store, questions, floor)
-    seeds = lasting_keys(workspace, split, questions).to_pylist()
-    ids, image_ids = questions["question_id"].to_pylist(), questions["image_id"].to_pylist()
-    images = store.rows(image_ids)
-    maskable = index.unrelated() & store.present[images] & ~index.background
-    rows, jobs = [], {}
-    for position in maskable.any(axis=1).nonzero()[0]:
-        image_id, boxes = image_ids[position], store.boxes[images[position]]
-        if files[image_id] is None:
-            raise VqarError(f"Image {image_id} has no file to mask. Import {split} with --images.")
-        region = random.Random(seeds[position]).choice(maskable[position].nonzero()[0].tolist())
-        related = index.relatedness[position].nonzero()[0]
-        key = f"{image_id} without {region} keeping {related.tolist()}"
-        edit = partial(paint_over, box=boxes[region], spared=boxes[related])
-        jobs[key] = Job(key, files[image_id], edit)
-        label = store.label_names[store.labels[images[position], region]]
-        rows.append(
-            {"question_id": ids[position], "key": key, "label": label, "box": boxes[region]}
-        )
+def mask_objects(
+    workspace: Workspace,
+    split: str,
+    force: bool = False,
+    kinds: Sequence[Kind] = ("masked",),
+    executor: Executor = "local",
+) -> Stamp:
+    """It plans the edits too, if the split has none."""
+    opened = Split(workspace, split)
+    stamp, config = Stamp(inputs=opened.require("features")), stored_detector(opened.store.stamp)
+    if not plan_inputs(opened):
+        edit_images(workspace, split, stored_settings(workspace, split), force, executor)
+    plan, files = read_edits(opened), opened.images.files
+    rows = read_originals(workspace, split).select(["question_id", "image_id"]).to_pylist()
+    wanted = [
+        (row["image_id"], edit)
+        for row in rows
+        for kind in kinds
+        if (edit := plan.get(kind, {}).get(row["question_id"]))
+    ]
+    jobs = {edit.key: Job(edit.key, Picture.of(files, image, edit)) for image, edit in wanted}
 
     folder = feature_folder(workspace.masked_features(split))
-    old = folder.manifest()
-    if replacing := old is not None and old.inputs != stamp.inputs:
+    if replacing := folder.manifest() is not None and not edited_features(opened):
         folder = Draft(folder, lambda earlier: earlier.inputs == stamp.inputs)
     done = FeatureStore(folder.path) if folder.manifest() else ()
     if (pending := [job for job in jobs.values() if job.key not in done]) or replacing:
-        extract(folder, stamp, partial(load_detector, config, files), pending)
-    summary = {"questions": len(rows), "images": len(jobs)}
-    return write_masked(workspace, split, rows, stamp.with_(summary=summary))
+        extract(folder, stamp, partial(load_detector, config, files), pending, executor)
+    return stamp.with_(summary={"questions": len(wanted), "images": len(jobs)})

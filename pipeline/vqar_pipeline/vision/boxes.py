@@ -7,6 +7,11 @@ def area(boxes: np.ndarray) -> np.ndarray:
     return np.prod(np.maximum(boxes[..., 2:] - boxes[..., :2], 0), axis=-1)
 
 
+def whole_pixels(box: np.ndarray) -> tuple[int, int, int, int]:
+    left, top, right, bottom = np.r_[np.floor(box[:2]), np.ceil(box[2:])].astype(int).tolist()
+    return left, top, right, bottom
+
+
 def covered_share(boxes: np.ndarray, cover: np.ndarray) -> np.ndarray:
     """The share of each box's area that lies inside the union of `cover`. Empty boxes get 0."""
     boxes = boxes.astype(np.float64)

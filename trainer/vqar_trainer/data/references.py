@@ -83,7 +83,7 @@ class References:
     def vqa_scores(self, predictions: Sequence[str], scoring: Scoring = "normalised") -> np.ndarray:
         if scoring == "official":
             return self._official._official_scores(predictions)
-        predicted = np.array([self.form_of.get(self._clean(text), -1) for text in predictions])
+        predicted = np.array([self.form_of.get(self._clean(text), -1) for text in predictions], int)
         hit = self.forms == predicted[self.rows]
         return np.bincount(self.rows[hit], self.scores[hit], len(self.people)).astype(float)
 

@@ -1,37 +1,25 @@
 """`vqar evaluate`: decide what to ask, ask, score, summarise."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from vqar_pipeline.artifacts.questions import read_questions
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.progress import is_main_process
+from vqar_pipeline.language.replies import LONG, comparable, is_refusal, short_answer
 from vqar_pipeline.storage.writing import refuse_to_overwrite, write_json
 from vqar_trainer.data.references import Scoring
 from vqar_trainer.evaluation.outcomes import Outcomes, outcomes_of
 from vqar_trainer.evaluation.questions import QuestionSet, asks_of
 from vqar_trainer.evaluation.summary import summarise
-from vqar_trainer.runs.run import Run
 from vqar_trainer.systems.base import Ask, Described, System, Trained
+from vqar_trainer.systems.pictures import PictureSystem
 from vqar_trainer.systems.results_file import ResultsFile
 
-
-def open_systems(
-    split: Split,
-    runs: Sequence[str] = (),
-    files: Sequence[Path] = (),
-    columns: Mapping[str, str] = {},
-) -> list[System]:
-    results = [ResultsFile(path, split, columns) for path in files]  # a wrong one is found quickly
-    if not runs:
-        return [*results]
-    from vqar_trainer.systems.region_model import RunSystem  # which imports torch
-
-    return [
-        *(RunSystem(Run(split.workspace, name), split) for name in dict.fromkeys(runs)),
-        *results,
-    ]
+# A system that gives one answer this often is steady for nothing, unless the references do too.
+DOMINANT, BEYOND_THE_REFERENCES, FEWEST = 0.8, 0.1, 5
 
 
 def choose_questions(
@@ -43,14 +31,20 @@ def choose_questions(
     """Files that answer the exported rephrasings, and no others, are scored on those."""
     files = [system for system in systems if isinstance(system, ResultsFile)]
     exported = bool(files) and all(file.generated and not file.given for file in files)
-    return QuestionSet(split, scoring, back_translations or exported)
+    # A file or a run's predictions need not hold answers to questions that have no reference.
+    pretrained = any(isinstance(system, PictureSystem) for system in systems)
+    everything = (pretrained and not files) or not split.stamp().summary["answered"]
+    return QuestionSet(split, scoring, back_translations or exported, everything)
 
 
 def evaluate(system: System, questions: QuestionSet) -> dict[str, Any]:
-    outcomes = outcomes_of(system, questions)
+    return scores_of(system, questions, outcomes_of(system, questions))
+
+
+def scores_of(system: System, questions: QuestionSet, outcomes: Outcomes) -> dict[str, Any]:
     result = summarise(questions, outcomes.values) | describe_system(system, questions, outcomes)
     if isinstance(system, Trained):
-        result = dict.fromkeys(("flip_rate", "reliance")) | result
+        result = dict.fromkeys(["flip_rate", *["reliance"] * ("vqa_score" in result)]) | result
         if is_main_process():
             system.run.write_scores(
                 questions.label, result, _results(questions.split, questions.asks, outcomes.answers)
@@ -60,14 +54,44 @@ def evaluate(system: System, questions: QuestionSet) -> dict[str, Any]:
 
 def describe_system(system: System, questions: QuestionSet, outcomes: Outcomes) -> dict[str, Any]:
     own = system.describe(questions.asks) if isinstance(system, Described) else {}
-    return {"system": system.name, **own, "blank": outcomes.answers.count("")}
+    replies, short = outcomes.answers, questions.short_answers(outcomes.answers)
+    unanswered = [
+        reply for reply, answer in zip(replies, short, strict=True) if reply and not answer
+    ]
+    refused = sum(map(is_refusal, unanswered))
+    return {
+        "system": system.name,
+        **own,
+        "replies": len(replies),
+        "blank": replies.count("") + len(unanswered) - refused,
+        "refused": refused,
+        "long": sum(answer.count(" ") >= LONG for answer in short),
+        **_dominant(questions, short),
+    }
+
+
+def _dominant(questions: QuestionSet, short: list[str]) -> dict[str, Any]:
+    originals = questions.is_original.nonzero()[0].tolist()
+    ((answer, count),) = Counter(comparable(short[row]) for row in originals).most_common(1)
+    share = count / len(originals)
+    if not answer or share < DOMINANT or len(originals) < FEWEST:
+        return {}
+    scored = questions.is_original & questions.is_scored
+    deserved = questions.vqa_scores([answer] * len(short))[scored].mean() if scored.any() else 0
+    if share - deserved < BEYOND_THE_REFERENCES - 1e-9:
+        return {}
+    return {"dominant_answer": {"answer": answer, "share": 100 * share}}
 
 
 def export_answers(system: System, split: Split, out: Path, force: bool = False) -> int:
     """Write a results file as EvalAI takes it, and return how many answers it has."""
     refuse_to_overwrite([out], force)
     asks = asks_of(read_questions(split.workspace, split.name))
-    results = _results(split, asks, system.answer(asks))
+    answers = system.answer(asks)
+    if isinstance(system, PictureSystem):
+        pairs = zip(answers, asks, strict=True)
+        answers = [short_answer(reply or "", ask.question) for reply, ask in pairs]
+    results = _results(split, asks, answers)
     if is_main_process():
         write_json(out, results)
     return len(results)

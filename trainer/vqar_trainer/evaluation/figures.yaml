@@ -46,6 +46,16 @@ flip_rate_masked:
   meaning: How often the answer changes when an unrelated object is painted over
   theme: image
   lower_is_better: true
+flip_rate_swapped:
+  name: Flip rate, swapped pixels
+  meaning: How often the answer changes when an object or background from another picture is pasted in
+  theme: image
+  lower_is_better: true
+flip_rate_control:
+  name: Flip rate, control
+  meaning: How often the answer changes when the picture moves by one pixel, which is the floor of noise
+  theme: image
+  lower_is_better: true
 reliance:
   name: Reliance
   meaning: How often a right answer turns wrong when the thing asked about is taken away

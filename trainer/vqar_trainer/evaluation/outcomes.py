@@ -5,20 +5,33 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from vqar_pipeline.artifacts.edits import plan_inputs
 from vqar_pipeline.artifacts.overlap import score_floor
 from vqar_pipeline.artifacts.split import Split
+from vqar_pipeline.errors import VqarError
 from vqar_pipeline.storage.stamp import Stamp, read_stamp, read_table, write_table
-from vqar_trainer.evaluation.questions import PerQuestion, QuestionSet
+from vqar_pipeline.vision.edits import KINDS, Kind
+from vqar_trainer.evaluation.figures import FIGURES
+from vqar_trainer.evaluation.questions import PerQuestion, QuestionSet, was_seen
 from vqar_trainer.evaluation.region_edits import RegionEdits
-from vqar_trainer.systems.base import SeesRegions, System, Trained
+from vqar_trainer.systems.base import Ask, SeesEdits, SeesRegions, System, Trained
 
 # Raise it with any change to how answers are scored, so that kept outcomes are scored anew.
-VERSION = 2
+VERSION = 3
+FLIP_RATES: dict[Kind, str] = {
+    "masked": "flip_rate_masked",
+    "swapped": "flip_rate_swapped",
+    "control": "flip_rate_control",
+}
+HIDDEN_REGIONS = "hidden_regions"
+
+Answers = list[str | None]  # one for each question, and None where it was not asked
 
 
 class Outcomes(NamedTuple):
-    answers: list[str]
+    answers: Answers
     values: PerQuestion
+    edited: dict[str, Answers]  # by the kind of edit
 
 
 def outcomes_of(system: System, questions: QuestionSet) -> Outcomes:
@@ -28,9 +41,11 @@ def outcomes_of(system: System, questions: QuestionSet) -> Outcomes:
     from vqar_pipeline.core.processes import Processes
 
     split, processes = questions.split, Processes()
+    settings = {"scoring": questions.scoring, "version": VERSION, "score_floor": _floor(split)}
+    edits = {kind: len(asks) for kind, asks in edited_asks(system, questions).items()}
     stamp = Stamp(
-        settings={"scoring": questions.scoring, "version": VERSION, "score_floor": _floor(split)},
-        inputs=questions.inputs | split.available("features") | split.available("masked"),
+        settings=settings | {"questions": len(questions.table), "edits": edits},
+        inputs=questions.inputs | split.available("features") | plan_inputs(split),
         sources={"run": system.run.finished_stamp().fingerprint},
     )
     path = system.run.path / "outcomes" / f"{questions.label}.parquet"
@@ -38,43 +53,64 @@ def outcomes_of(system: System, questions: QuestionSet) -> Outcomes:
     processes.wait()  # all have looked before one writes
     if current:
         table = read_table(path)
-        values = {name: table[name].to_numpy() for name in table.column_names[2:]}
-        return Outcomes(table["answer"].to_pylist(), values)
+        names = table.column_names
+        values = {name: table[name].to_numpy() for name in names if name in FIGURES}
+        edited = {n: table[n].to_pylist() for n in (*KINDS, HIDDEN_REGIONS) if n in names}
+        return Outcomes(table["answer"].to_pylist(), values, edited)
     outcomes = _ask_and_score(system, questions)
     if processes.is_main:
         columns = {"question_id": questions.table["question_id"], "answer": outcomes.answers}
-        write_table(path, pa.table(columns | outcomes.values), stamp)
+        write_table(path, pa.table(columns | outcomes.values | outcomes.edited), stamp)
     return outcomes
 
 
+def edited_asks(system: System, questions: QuestionSet) -> dict[Kind, dict[int, Ask]]:
+    """By kind and row. Only a reference tells whether `removed` made an answer wrong."""
+    if not isinstance(system, SeesEdits):
+        return {}
+    found = {
+        kind: {
+            row: ask._replace(edit=edit)
+            for row, ask in enumerate(questions.asks)
+            if (edit := edits.get(ask.question_id)) and system.sees(edit)
+            if kind != "removed" or questions.is_scored[row]
+        }
+        for kind, edits in questions.edits.items()
+    }
+    return {kind: asks for kind, asks in found.items() if asks}
+
+
 def _ask_and_score(system: System, questions: QuestionSet) -> Outcomes:
-    answers = [answer or "" for answer in system.answer(questions.asks)]
+    wanted, count = edited_asks(system, questions), len(questions.asks)
+    asks = [*questions.asks, *(ask for each in wanted.values() for ask in each.values())]
+    replies = list(system.answer(asks))
+    if len(replies) != len(asks):
+        raise VqarError(f"{system.name} gave {len(replies):,} answers to {len(asks):,} questions.")
+    answers, rest, edited = replies[:count], iter(replies[count:]), dict[str, Answers]()
+    for kind, rows in wanted.items():
+        edited[kind] = [next(rest) if row in rows else None for row in range(count)]
+
     values = questions.score(answers)
+    values |= {n: questions.flips(answers, edited[k]) for k, n in FLIP_RATES.items() if k in edited}
+    if removed := edited.get("removed"):
+        covered = (questions.vqa_scores(answers) > 0) & was_seen(removed)
+        values["reliance"] = np.where(covered, questions.vqa_scores(removed) == 0, np.nan)
     if isinstance(system, SeesRegions):
-        best = system.best_scores(questions.references)
-        values["best_possible"] = np.where(questions.is_original, best, np.nan)
+        if (scored := questions.is_original & questions.is_scored).any():
+            best = system.best_scores(questions.references)
+            values["best_possible"] = np.where(scored, best, np.nan)
         if (floor := _floor(questions.split)) is not None:
-            values |= RegionEdits(questions, floor).score(system, answers)
-        if questions.split.available("masked"):
-            values["flip_rate_masked"] = _masked_flips(system, questions, answers)
-    return Outcomes(answers, values)
+            figures, edited[HIDDEN_REGIONS] = RegionEdits(questions, floor).score(system, answers)
+            values |= figures
+    if not values:
+        raise VqarError(
+            f"The split {questions.split.name} has no answers to score against, and no rephrasings "
+            "or edits to compare. Import it with --annotations, or use `vqar audit`."
+        )
+    return Outcomes(answers, values, edited)
 
 
 def _floor(split: Split) -> float | None:
     """None where there are no labelled regions to edit."""
     labelled = split.available("features") and split.store.label_names
     return score_floor(split.workspace, split.name) if labelled else None
-
-
-def _masked_flips(system: System, questions: QuestionSet, answers: list[str]) -> np.ndarray:
-    masked = read_table(questions.split.workspace.masked(questions.split.name))
-    keys = dict(zip(masked["question_id"].to_pylist(), masked["key"].to_pylist(), strict=True))
-    asks = {
-        r: a._replace(edit=keys[a.question_id])
-        for r, a in enumerate(questions.asks)
-        if a.question_id in keys
-    }
-    flips = np.full(len(answers), np.nan)
-    for row, answer in zip(asks, system.answer([*asks.values()]), strict=True):
-        flips[row] = np.nan if answer is None else answer != answers[row]
-    return flips

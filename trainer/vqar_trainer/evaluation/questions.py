@@ -1,6 +1,8 @@
 """The questions that a split is scored on, and the figures that follow from answers alone."""
 
+import re
 from collections.abc import Sequence
+from functools import cached_property
 from math import comb
 from pathlib import Path
 
@@ -9,10 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqar_pipeline.artifacts.augmented import augmented_questions
+from vqar_pipeline.artifacts.edits import Plan, read_edits
 from vqar_pipeline.artifacts.questions import lasting_keys, natural_order
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.language.answers import normalise
+from vqar_pipeline.language.replies import comparable, short_answer
 from vqar_trainer.data.references import References, Scoring
 from vqar_trainer.systems.base import Ask
 
@@ -20,15 +23,23 @@ from vqar_trainer.systems.base import Ask
 # it does not cover, and a group's value stands on its original's row.
 PerQuestion = dict[str, np.ndarray]
 MAX_K = 4
+has_digits = re.compile(r"\d").search
 
 
 class QuestionSet:
     """A group is an original question with its rephrasings."""
 
     def __init__(
-        self, split: Split, scoring: Scoring = "normalised", back_translations: bool = False
+        self,
+        split: Split,
+        scoring: Scoring = "normalised",
+        back_translations: bool = False,
+        with_unanswered: bool = False,
     ) -> None:
-        """With `back_translations`, vqar's rephrasings take the place of the split's own."""
+        """With `back_translations`, vqar's rephrasings take the place of the split's own.
+
+        `with_unanswered` keeps the questions that have no reference, to measure steadiness on.
+        """
         self.split, self.scoring, self.back_translations = split, scoring, back_translations
         # The name of its files. A split's own name cannot hold a space.
         self.label = split.name + " back-translated" * back_translations
@@ -42,12 +53,13 @@ class QuestionSet:
         original = pc.coalesce(table["rephrasing_of"], table["question_id"])
         scored = pc.is_in(original, table["question_id"].filter(answered))
         self.unreferenced = table.filter(pc.invert(scored))["rephrasing_of"].null_count
-        self.table = table = table.filter(scored)
+        self.table = table = table if with_unanswered else table.filter(scored)
         if not len(table):
             raise VqarError(
                 f"The split {split.name} has no answers to score against. "
                 "Import it with --annotations."
             )
+        self.is_scored = scored.to_numpy() if with_unanswered else np.ones(len(table), bool)
         self.references = References(table)
         self.keys = lasting_keys(split.workspace, split.name, table)
         self.asks = asks_of(table)
@@ -63,34 +75,73 @@ class QuestionSet:
         names = clusters.unique()
         self.clusters = pc.index_in(clusters, names.take(natural_order(names))).to_numpy()
 
+    @cached_property
+    def edits(self) -> Plan:
+        return read_edits(self.split)
+
     def rephrasings_from(self) -> str:
         if not self.back_translations:
             return "the question file"
         file = self.split.stamp("rephrase").settings.get("candidates")
         return f"the candidates in {Path(file).name}" if file else "back-translation"
 
-    def vqa_scores(self, answers: Sequence[str]) -> np.ndarray:
-        return self.references.vqa_scores(answers, self.scoring)
+    def short_answers(self, replies: Sequence[str | None]) -> list[str]:
+        pairs = zip(replies, self.asks, strict=True)
+        return [short_answer(reply, ask.question) if reply else "" for reply, ask in pairs]
 
-    def contradicts(self, answers: Sequence[str]) -> np.ndarray:
-        """True on the original's row of each group that gets several answers, or a blank."""
-        forms = np.array([normalise(answer) for answer in answers], object)
-        apart = (forms != forms[self.group]) | ((forms == "") & (self.sizes[self.group] > 1))
-        return np.bincount(self.group[apart], minlength=len(forms)) > 0
+    def forms(self, replies: Sequence[str | None]) -> np.ndarray:
+        """Equal where two replies give one answer, and blank where one gives none."""
+        return np.array([comparable(answer) for answer in self.short_answers(replies)], object)
 
-    def score(self, answers: Sequence[str]) -> PerQuestion:
-        scores = self.vqa_scores(answers)
-        figures = {"vqa_score": np.where(self.is_original, scores, np.nan)}
-        if not self.largest_k:
-            return figures
-        counted = self.sizes >= self.largest_k  # the same groups for every k
-        correct = np.bincount(self.group[scores > 0], minlength=len(scores))[counted]
-        by_k = [consensus(correct, self.sizes[counted], k + 1) for k in range(self.largest_k)]
-        by_group = {f"cs_{k}": values for k, values in enumerate(by_k, 1)}
-        if self.largest_k == MAX_K:
-            by_group["cs_auc"] = cs_auc(by_k)
-        by_group["agreement"] = ~self.contradicts(answers)[counted]
-        return figures | {name: on_rows(values, counted) for name, values in by_group.items()}
+    def vqa_scores(self, replies: Sequence[str | None]) -> np.ndarray:
+        """A reply that matches no reference as it stands is scored by the short answer in it."""
+        texts = [reply or "" for reply in replies]
+        scores = self.references.vqa_scores(texts, self.scoring)
+        if self.scoring == "official":
+            return scores
+        wrong = (scores == 0).nonzero()[0].tolist()
+        short = {row: short_answer(texts[row], self.asks[row].question) for row in wrong}
+        if rows := [r for r in wrong if short[r] != texts[r] or has_digits(comparable(short[r]))]:
+            references = References(self.table.take(rows), comparable)
+            scores[rows] = references.vqa_scores([short[row] for row in rows])
+        return scores
+
+    def differs_from_original(self, replies: Sequence[str | None]) -> np.ndarray:
+        """For each wording in a group. A blank agrees with nothing."""
+        forms, grouped = self.forms(replies), self.sizes[self.group] > 1
+        return ((forms != forms[self.group]) | (forms == "")) & grouped & was_seen(replies)
+
+    def contradicts(self, replies: Sequence[str | None]) -> np.ndarray:
+        """True on the original's row of each group that gets several answers."""
+        apart = self.differs_from_original(replies)
+        return np.bincount(self.group[apart], minlength=len(apart)) > 0
+
+    def flips(self, replies: Sequence[str | None], edited: Sequence[str | None]) -> np.ndarray:
+        """1 where an edit changes the answer, and NaN where there was no edit."""
+        before, after = self.forms(replies), self.forms(edited)
+        changed = (before != after) | (after == "")
+        return np.where(was_seen(replies) & was_seen(edited), changed, np.nan)
+
+    def score(self, replies: Sequence[str | None]) -> PerQuestion:
+        figures, scores, seen = {}, self.vqa_scores(replies), was_seen(replies)
+        counted = (self.sizes >= self.largest_k) & seen  # the same groups for every k
+        if self.is_scored.any():
+            figures["vqa_score"] = np.where(
+                self.is_original & self.is_scored & seen, scores, np.nan
+            )
+        if self.largest_k and (rows := counted & self.is_scored).any():
+            correct = np.bincount(self.group[scores > 0], minlength=len(scores))[rows]
+            by_k = [consensus(correct, self.sizes[rows], k + 1) for k in range(self.largest_k)]
+            figures |= {f"cs_{k}": on_rows(values, rows) for k, values in enumerate(by_k, 1)}
+            if self.largest_k == MAX_K:
+                figures["cs_auc"] = on_rows(cs_auc(by_k), rows)
+        if self.largest_k:
+            figures["agreement"] = np.where(counted, ~self.contradicts(replies), np.nan)
+        return figures
+
+
+def was_seen(replies: Sequence[str | None]) -> np.ndarray:
+    return np.array([reply is not None for reply in replies], bool)
 
 
 def asks_of(table: pa.Table) -> list[Ask]:

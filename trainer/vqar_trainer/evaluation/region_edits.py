@@ -24,7 +24,10 @@ class RegionEdits:
         self.index = build_index(store, questions.table, score_floor)
         self.unrelated = self.index.unrelated() & store.present[self.images]
 
-    def score(self, system: SeesRegions, answers: Sequence[str]) -> PerQuestion:
+    def score(
+        self, system: SeesRegions, answers: Sequence[str | None]
+    ) -> tuple[PerQuestion, list[str | None]]:
+        """The figures, and the answers with `hidden` regions."""
         questions, given = self.questions, np.array(answers, object)
 
         def ask(covered: np.ndarray, edit: Callable[[int], RegionEdit]) -> np.ndarray:
@@ -35,16 +38,24 @@ class RegionEdits:
             return edited
 
         covered = questions.is_original & self.unrelated.any(axis=1)
-        flips = np.mean([ask(covered, edit) != given for edit in (self._drop, self._swap)], axis=0)
+        dropped, swapped = (ask(covered, edit) for edit in (self._drop, self._swap))
+        flips = np.mean([dropped != given, swapped != given], axis=0)
+        figures = {"flip_rate": np.where(covered, flips, np.nan)}
+        hidden = np.where(covered, dropped, np.array(None)).tolist()
+        if not questions.is_scored.any():
+            return figures, hidden
         right = questions.vqa_scores(answers) > 0
         turned_wrong = questions.vqa_scores(ask(covered & right, self._hide_related).tolist()) == 0
         wrong = questions.is_original & ~right
         misled = system.false_sensitivity(questions.asks, questions.references, wrong, self.index)
-        return {
-            "flip_rate": np.where(covered, flips, np.nan),
+        return figures | {
             "reliance": np.where(covered & right, turned_wrong, np.nan),
             "false_sensitivity_rate": np.where(questions.is_original, misled, np.nan),
-        }
+        }, hidden
+
+    def hidden(self, row: int) -> np.ndarray:
+        """The boxes of the regions that are hidden from a question."""
+        return self.store.boxes[self.images[row], self._half(row)[0]]
 
     def _half(self, row: int) -> tuple[np.ndarray, np.random.Generator]:
         rng = np.random.default_rng(zlib.crc32(self.seeds[row].encode()))

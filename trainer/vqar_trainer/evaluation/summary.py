@@ -1,5 +1,6 @@
 """From each question's values to the figures: overall and by type, with intervals."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -52,13 +53,19 @@ def finite(value: float) -> float | None:
 
 
 def groups(questions: QuestionSet) -> dict[str, Any]:
-    left_out = {"without_reference": questions.unreferenced}
+    originals = questions.table["question_id"].filter(questions.is_original).to_pylist()
+    edited = {*questions.edits.get("masked", ()), *questions.edits.get("swapped", ())}
+    shares = {
+        "rephrasings": 100 * int((questions.sizes > 1).sum()) / len(originals),
+        "edits": 100 * len(edited.intersection(originals)) / len(originals),
+    }
+    about = {"without_reference": questions.unreferenced, "coverage": shares}
     if not questions.largest_k:
-        return left_out
+        return about
     counted = int((questions.sizes >= questions.largest_k).sum())
-    return left_out | {
+    return about | {
         "groups": counted,
-        "groups_too_short": int(questions.is_original.sum()) - counted,
+        "groups_too_short": len(originals) - counted,
         "rephrasings_from": questions.rephrasings_from(),
     }
 
@@ -66,20 +73,27 @@ def groups(questions: QuestionSet) -> dict[str, Any]:
 def coverage(result: Mapping[str, Any], counts: Mapping[str, int]) -> list[str]:
     """Which questions the figures cover, in sentences."""
     lines = []
-    if count := result.get("without_reference"):
-        lines.append(f"{count:,} questions have no reference answer, and are left out.")
-    if "groups" in result:
+    if "vqa_score" not in counts:
+        lines.append("There are no reference answers, so only steadiness is measured.")
+    elif count := result.get("without_reference"):
         lines.append(
-            f"Consensus is over {result['groups']:,} groups, with rephrasings from "
-            f"{result['rephrasings_from']}; {result['groups_too_short']:,} were too short."
+            f"{count:,} questions have no reference answer, and are left out of the scores."
+        )
+    if "groups" in result:
+        short = result["groups_too_short"]
+        lines.append(
+            f"Agreement covers {result['groups']:,} questions, with rephrasings from "
+            f"{result['rephrasings_from']}." + f" {short:,} have too few." * bool(short)
         )
     if counts.get("flip_rate"):
         lines.append(
-            f"Flip rate and reliance cover the {counts['flip_rate']:,} questions that have both "
-            "related and unrelated regions."
+            f"Flip rate covers the {counts['flip_rate']:,} questions that have both related and "
+            "unrelated regions."
         )
-    if counts.get("flip_rate_masked"):
-        lines.append(f"{counts['flip_rate_masked']:,} questions have an unrelated object to mask.")
+    edits = {"an object painted over": "flip_rate_masked", "a patch pasted in": "flip_rate_swapped"}
+    if parts := [f"{counts[key]:,} have {what}" for what, key in edits.items() if counts.get(key)]:
+        share = result["coverage"]["edits"]
+        lines.append(f"{share:.0f}% of the questions have a safe edit: {' and '.join(parts)}.")
     return lines
 
 
@@ -90,10 +104,41 @@ def notes(caveats: Mapping[str, Any]) -> list[str]:
         "trained_on": "it TRAINED ON {:,} of these questions",
         "images_trained_on": "{:,} of the images are in its training data",
         "column": "the column `{}` was scored",
-        "blank": "{:,} answers are blank, and count as wrong",
+        "blank": "{:,} answers are blank ({:.1%}), and count as wrong",
+        "refused": "{:,} replies are refusals ({:.1%}), which are wrong and agree with nothing",
+        "cut_off": "{:,} replies were cut off ({:.1%}), which --max-new-tokens prevents",
+        "long": "{:,} replies are long ({:.1%}), with no short answer to be found in them",
+        "unreadable": "{:,} wordings are left out, since their image cannot be read",
+        "stored_since": "replies stored since {} were used (--ask-again, if the model has changed)",
         "unscored_given": "{:,} answers to the question file's own rephrasings are not scored here",
         "unscored_generated": "{:,} answers to exported rephrasings are not scored here "
         "(--back-translations scores those)",
         "without_image": "{:,} questions were answered without their unreadable image",
     }
-    return [text.format(caveats[key]) for key, text in templates.items() if caveats.get(key)]
+    given = {key: value for key in templates if (value := caveats.get(key))}
+    shares = {k: value / caveats["replies"] for k, value in given.items() if isinstance(value, int)}
+    return [templates[key].format(value, shares.get(key)) for key, value in given.items()]
+
+
+def reason_not_to_rank(caveats: Mapping[str, Any]) -> str | None:
+    if dominant := caveats.get("dominant_answer"):
+        return 'answers "{answer}" to {share:.0f}% of the questions'.format(**dominant)
+    return "never sees the image" if caveats.get("blind") else None
+
+
+def settings_in_words(identity: Mapping[str, Any]) -> str:
+    """How a pretrained or served model was asked."""
+    unset = {"max_new_tokens": "default", "processor": "its own"}
+    shown = {key: value or unset.get(key) for key, value in identity.items()}
+    quoted = {
+        k: json.dumps(v, ensure_ascii=False)
+        for k, v in identity.items()
+        if v and k in ("prompt", "processor")
+    }
+    return "; ".join(f"{key.replace('_', ' ')} {value}" for key, value in (shown | quoted).items())
+
+
+PUBLIC_SETS = (
+    "Public models have trained on public sets, VQA v2 and GQA among them, which flatters their "
+    "scores on those."
+)

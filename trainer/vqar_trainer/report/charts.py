@@ -3,12 +3,13 @@
 import base64
 import io
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from vqar_trainer.evaluation.figures import FIGURES
 from vqar_trainer.report.comparison import Compared
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444"]
@@ -21,6 +22,12 @@ STYLE: Any = {
 }
 
 
+class Chart(NamedTuple):
+    title: str
+    uri: str
+    systems: list[int]  # for its legend
+
+
 def colour(position: int) -> str:
     return COLOURS[position % len(COLOURS)]
 
@@ -31,10 +38,6 @@ def _marker(position: int) -> str:
 
 def glyph(position: int) -> str:
     return MARKERS[_marker(position)]
-
-
-def _look(position: int) -> dict[str, Any]:
-    return {"color": colour(position), "marker": _marker(position)}
 
 
 def _chart(x_label: str, y_label: str, draw: Callable[[Axes], None]) -> str | None:
@@ -55,23 +58,30 @@ def _error_bars(figure: Mapping[str, Any]) -> list[list[float]]:
     return [[max(figure["value"] - low, 0)], [max(high - figure["value"], 0)]]
 
 
-def charts(comparison: Mapping[str, Any], systems: Sequence[Compared]) -> dict[str, str]:
+def charts(comparison: Mapping[str, Any], systems: Sequence[Compared]) -> list[Chart]:
     figures = [system["figures"] for system in comparison["systems"]]
+    # The kind of edit that most of the systems have met.
+    rates = ("flip_rate", "flip_rate_swapped", "flip_rate_masked")
+    flip_rate = max(rates, key=lambda name: sum(name in own for own in figures))
+    drawn_systems: set[int] = set()
+
+    def look(position: int) -> dict[str, Any]:
+        drawn_systems.add(position)
+        return {"color": colour(position), "marker": _marker(position)}
 
     def consensus(axes: Axes) -> None:
         for position, own in enumerate(figures):
             if ks := [k for k in range(1, 5) if f"cs_{k}" in own]:
                 lows, highs = zip(*(own[f"cs_{k}"]["interval"] for k in ks), strict=True)
                 axes.fill_between(ks, lows, highs, color=colour(position), alpha=0.1, linewidth=0)
-                axes.plot(ks, [own[f"cs_{k}"]["value"] for k in ks], **_look(position))
+                axes.plot(ks, [own[f"cs_{k}"]["value"] for k in ks], **look(position))
                 axes.set_xticks(ks)
 
     def flips(axes: Axes) -> None:
         for position, own in enumerate(figures):
-            if x := own.get("flip_rate"):
-                y = own["vqa_score"]
+            if (x := own.get(flip_rate)) and (y := own.get("vqa_score")):
                 axes.errorbar(
-                    x["value"], y["value"], _error_bars(y), _error_bars(x), **_look(position)
+                    x["value"], y["value"], _error_bars(y), _error_bars(x), **look(position)
                 )
 
     def curves(part: str, name: str) -> Callable[[Axes], None]:
@@ -80,16 +90,19 @@ def charts(comparison: Mapping[str, Any], systems: Sequence[Compared]) -> dict[s
                 for run in system.runs:
                     if points := [(p["step"], p[name]) for p in run.metrics()[part] if name in p]:
                         dots: dict[str, Any] = {"markevery": 1 if len(points) < 15 else [-1]}
-                        axes.plot(
-                            *zip(*points, strict=True), lw=1.2, ms=4, **dots | _look(position)
-                        )
+                        axes.plot(*zip(*points, strict=True), lw=1.2, ms=4, **dots | look(position))
 
         return draw
 
-    drawn = {
-        "Right on every one of k wordings": _chart("k", "CS(k), %", consensus),
-        "Accuracy against flip rate": _chart("Flip rate, %", "VQA score, %", flips),
-        "Training loss": _chart("Step", "BCE", curves("training", "loss/bce")),
-        "Score on the dev split": _chart("Step", "VQA score, %", curves("validation", "vqa_score")),
+    wanted = {
+        "Right on every one of k wordings": ("k", "CS(k), %", consensus),
+        "Accuracy against flip rate": (f"{FIGURES[flip_rate].name}, %", "VQA score, %", flips),
+        "Training loss": ("Step", "BCE", curves("training", "loss/bce")),
+        "Score on the dev split": ("Step", "VQA score, %", curves("validation", "vqa_score")),
     }
-    return {title: chart for title, chart in drawn.items() if chart}
+    drawn = []
+    for title, arguments in wanted.items():
+        drawn_systems.clear()
+        if uri := _chart(*arguments):
+            drawn.append(Chart(title, uri, sorted(drawn_systems)))
+    return drawn

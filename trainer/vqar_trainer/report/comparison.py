@@ -14,7 +14,8 @@ from vqar_trainer.evaluation.figures import FIGURES
 from vqar_trainer.evaluation.intervals import Estimate, bootstrap, pooled
 from vqar_trainer.evaluation.outcomes import Outcomes, outcomes_of
 from vqar_trainer.evaluation.questions import QuestionSet
-from vqar_trainer.evaluation.summary import finite, groups, notes
+from vqar_trainer.evaluation.summary import finite, groups, notes, reason_not_to_rank
+from vqar_trainer.report.causes import causes
 from vqar_trainer.runs.run import Run
 from vqar_trainer.systems.base import System, Trained
 
@@ -26,7 +27,10 @@ class Compared:
     name: str
     outcomes: list[Outcomes]  # one for each seed
     runs: list[Run]
-    notes: list[str]
+    about: list[dict[str, Any]]  # likewise: what a reader of its scores must know
+
+    def reason_not_to_rank(self) -> str | None:
+        return next(filter(None, map(reason_not_to_rank, self.about)), None)
 
 
 def ask_all(systems: Sequence[System], questions: QuestionSet) -> list[Compared]:
@@ -36,10 +40,9 @@ def ask_all(systems: Sequence[System], questions: QuestionSet) -> list[Compared]
         while name in compared:
             name += "'"
         outcomes = [outcomes_of(system, questions) for system in seeds]
-        about = (describe_system(s, questions, o) for s, o in zip(seeds, outcomes, strict=True))
-        flags = dict.fromkeys(note for each in about for note in notes(each))
+        about = [describe_system(s, questions, o) for s, o in zip(seeds, outcomes, strict=True)]
         runs = [system.run for system in seeds if isinstance(system, Trained)]
-        compared[name] = Compared(name, outcomes, runs, list(flags))
+        compared[name] = Compared(name, outcomes, runs, about)
     return list(compared.values())
 
 
@@ -93,11 +96,14 @@ def compare(
             if position != base and (interval := gap.interval(column)):
                 beyond = interval[0] > 0 or interval[1] < 0
                 better = (gap.values[column] < 0) == FIGURES[name].lower_is_better
+                verdict = ("better" if better else "worse") if beyond else "within noise"
+                if (system if better else systems[base]).reason_not_to_rank():
+                    verdict = "not ranked"
                 figures[name]["difference"] = {
                     "value": float(gap.values[column]),
                     "interval": interval,
                     "beyond_noise": beyond,
-                    "verdict": ("better" if better else "worse") if beyond else "within noise",
+                    "verdict": verdict,
                 }
         described.append(
             {
@@ -106,7 +112,10 @@ def compare(
                 "seeds": len(system.outcomes),
                 "training_seconds": [run.stamp().summary["seconds"] for run in system.runs],
                 "figures": figures,
-                "notes": system.notes,
+                "notes": list({note: None for each in system.about for note in notes(each)}),
+                "not_ranked": system.reason_not_to_rank(),
+                "identity": system.about[0].get("identity"),
+                **causes(questions, system.outcomes[0]),
             }
         )
     about = {
@@ -123,4 +132,4 @@ def _baseline(systems: list[Compared], wanted: str | None) -> int:
             return position
     if wanted:
         raise VqarError(f"--baseline must be one of {', '.join(s.name for s in systems)}.")
-    return 0
+    return next((n for n, system in enumerate(systems) if not system.reason_not_to_rank()), 0)

@@ -1,170 +1,152 @@
-"""What the page shows of single questions: contradictions, and samples of the pipeline's work."""
+"""Single questions on which a system is unsteady: for the page, and as a CSV."""
 
-import base64
+import csv
 import io
-import random
-from collections import Counter
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from vqar_pipeline.artifacts.overlap import DEFAULT_MAX_OVERLAP, read_overlap
-from vqar_pipeline.artifacts.questions import read_questions
-from vqar_pipeline.artifacts.rephrasings import read_rephrasings
-from vqar_pipeline.artifacts.similar import read_similar
-from vqar_pipeline.artifacts.split import Split
-from vqar_pipeline.artifacts.translations import read_translations
-from vqar_pipeline.errors import MissingError, StaleError
-from vqar_pipeline.language.answers import top_answer
-from vqar_pipeline.storage.stamp import read_table
-from vqar_pipeline.vision.images import UNREADABLE, open_image
+from vqar_pipeline.artifacts.overlap import score_floor
+from vqar_pipeline.language.answers import normalise, top_answer
+from vqar_pipeline.vision.boxes import whole_pixels
+from vqar_pipeline.vision.edits import Edit
+from vqar_trainer.evaluation.outcomes import FLIP_RATES, HIDDEN_REGIONS
 from vqar_trainer.evaluation.questions import QuestionSet
+from vqar_trainer.evaluation.region_edits import RegionEdits
+from vqar_trainer.report.causes import edit_in_words
 from vqar_trainer.report.comparison import Compared
+from vqar_trainer.report.pictures import LARGE, Thumbnails
+from vqar_trainer.report.samples import sample
 
-MAX_GROUPS = 300
-MAX_WORDINGS = 8
-SAMPLES = 12
-THUMBNAIL = 280
-
-
-class Thumbnails:
-    """A split's images as data URIs, each held once."""
-
-    def __init__(self, split: Split, uris: list[str]) -> None:
-        self.uris, self._numbers = uris, dict[str, int | None]()
-        self.files = split.images.files if split.images.ids else {}
-
-    def __call__(self, image_id: str) -> int | None:
-        """Its position in `uris`."""
-        if image_id not in self._numbers and (path := self.files.get(image_id)):
-            try:
-                image = open_image(path)
-            except UNREADABLE:
-                return None
-            image.thumbnail((THUMBNAIL, THUMBNAIL))
-            image.save(jpeg := io.BytesIO(), "JPEG", quality=70)
-            self._numbers[image_id] = len(self.uris)
-            self.uris.append("data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode())
-        return self._numbers.get(image_id)
+MAX_GROUPS, MAX_FLIPS, MAX_WORDINGS = 300, 100, 8
+COLUMNS = "system question_id image_id question true_answer answer change rephrasing new_answer"
+HIDING = "hiding half of the unrelated regions"
 
 
-def _sample(count: int, size: int = SAMPLES) -> list[int]:
-    return random.Random(0).sample(range(count), min(size, count))
+class Examples:
+    """Of each system's first seed."""
 
+    def __init__(
+        self, questions: QuestionSet, systems: Sequence[Compared], uris: list[str]
+    ) -> None:
+        self.questions, self.names = questions, [system.name for system in systems]
+        self.outcomes = [system.outcomes[0] for system in systems]
+        self.thumbnail = Thumbnails(questions.split, uris)
+        self.apart = [questions.differs_from_original(each.answers) for each in self.outcomes]
+        self._scores: dict[object, np.ndarray] = {}
+        # By row and kind of edit, the systems whose answer it changes.
+        self.flipped = defaultdict[tuple[int, str], list[int]](list)
+        for place, each in enumerate(self.outcomes):
+            for kind in (kind for kind in (*FLIP_RATES, HIDDEN_REGIONS) if kind in each.edited):
+                for row in (questions.flips(each.answers, each.edited[kind]) == 1).nonzero()[0]:
+                    self.flipped[int(row), kind].append(place)
 
-def _rows(table: pa.Table, positions: Any) -> list[dict[str, Any]]:
-    return table.take(np.asarray(positions, int)).to_pylist()
+    def contradictions(self) -> dict[str, Any]:
+        groups = self.questions.group
+        split_by = [set(groups[apart].tolist()) for apart in self.apart]
+        found, shown = sorted(set().union(*split_by)), []
+        for group in (found[position] for position in sample(len(found), MAX_GROUPS)):
+            members = [group, *(row for row in (groups == group).nonzero()[0] if row != group)]
+            wordings = [
+                (self.questions.asks[row].question, [self._said(n, row) for n in self._places])
+                for row in members[:MAX_WORDINGS]
+            ]
+            image = self.thumbnail(self.questions.asks[group].image_id)
+            systems = [n for n, own in enumerate(split_by) if group in own]
+            shown.append(self._about(group, systems) | {"image": image, "wordings": wordings})
+        return {"total": len(found), "shown": shown}
 
-
-def contradictions(
-    questions: QuestionSet, systems: list[Compared], uris: list[str]
-) -> dict[str, Any]:
-    """The groups in which some system's first seed gives more than one answer."""
-    answers = [system.outcomes[0].answers for system in systems]
-    split_by = [set(np.flatnonzero(questions.contradicts(own)).tolist()) for own in answers]
-    found = sorted(set().union(*split_by))
-    scores = [questions.vqa_scores(own) for own in answers] if found else []
-    thumbnail, shown = Thumbnails(questions.split, uris), []
-    for group in (found[position] for position in _sample(len(found), MAX_GROUPS)):
-        members = [group, *(row for row in (questions.group == group).nonzero()[0] if row != group)]
-        rows = _rows(questions.table, members[:MAX_WORDINGS])
-        shown.append(
-            {
-                "image": thumbnail(rows[0]["image_id"]),
-                "truth": top_answer(rows[0]["answers"]),
-                "type": rows[0]["answer_type"] or "",
-                "split_by": [n for n, groups in enumerate(split_by) if group in groups],
-                "wordings": [
-                    (
-                        row["question"],
-                        [(a[i], s[i] > 0) for a, s in zip(answers, scores, strict=True)],
-                    )
-                    for row, i in zip(rows, members, strict=False)
+    def flips(self) -> dict[str, Any]:
+        """Edits of pixels come first, and the control last."""
+        found, shown = sorted(self.flipped), []
+        chosen = [found[position] for position in sample(len(found), MAX_FLIPS)]
+        for row, kind in sorted(
+            chosen, key=lambda each: (each[1] == "control", each[1] == HIDDEN_REGIONS)
+        ):
+            ask, systems = self.questions.asks[row], self.flipped[row, kind]
+            edits = (None, self._edit(row, kind))
+            about = {
+                "question": ask.question,
+                "change": self._change(row, kind),
+                "pictures": [self.thumbnail(ask.image_id, edit, LARGE) for edit in edits],
+                "answers": [
+                    [(self.names[n], self._said(n, row, k)) for n in systems] for k in (None, kind)
                 ],
             }
-        )
-    return {
-        "total": len(found),
-        "groups": shown,
-        "types": sorted({g["type"] for g in shown} - {""}),
-    }
+            shown.append(self._about(row, systems) | about)
+        return {"total": len(found), "shown": shown}
+
+    def as_csv(self) -> str:
+        """Every change of answer, one to a row. The mark tells Excel that it is UTF-8."""
+        writer = csv.writer(text := io.StringIO(), lineterminator="\n", quoting=csv.QUOTE_ALL)
+        writer.writerow(COLUMNS.split())
+        writer.writerows(map(_as_text, row) for row in self._changes())
+        return "\ufeff" + text.getvalue()
+
+    def _changes(self) -> Iterator[list[str | None]]:
+        asks, groups = self.questions.asks, self.questions.group
+
+        def start(place: int, row: int) -> list[str | None]:
+            ask, answer = asks[row], self.outcomes[place].answers[row]
+            return [
+                self.names[place],
+                ask.question_id,
+                ask.image_id,
+                ask.question,
+                self._truth(row),
+                answer,
+            ]
+
+        for place, apart in enumerate(self.apart):
+            for row in (apart & ~self.questions.is_original).nonzero()[0]:
+                reply = self.outcomes[place].answers[row]
+                yield [*start(place, groups[row]), "rewording", asks[row].question, reply]
+        for (row, kind), places in sorted(self.flipped.items()):
+            for place in places:
+                reply = self.outcomes[place].edited[kind][row]
+                yield [*start(place, row), self._change(row, kind), "", reply]
+
+    @property
+    def _places(self) -> range:
+        return range(len(self.names))
+
+    def _about(self, row: int, systems: list[int]) -> dict[str, Any]:
+        kind = self.questions.table["answer_type"][row].as_py() or ""
+        return {"truth": self._truth(row), "type": kind, "systems": systems}
+
+    def _truth(self, row: int) -> str | None:
+        """As people spelt it."""
+        given = self.questions.table["answers"][row].as_py()
+        return next((a for a in given if a and normalise(a) == top_answer(given)), None)
+
+    def _said(self, place: int, row: int, kind: str | None = None) -> tuple[str, str]:
+        """The reply, and whether it is right or wrong, if that is known."""
+        outcomes = self.outcomes[place]
+        replies = outcomes.edited[kind] if kind else outcomes.answers
+        if not self.questions.is_scored[row] or replies[row] is None:
+            return replies[row] or "", ""
+        if (place, kind) not in self._scores:
+            self._scores[place, kind] = self.questions.vqa_scores(replies)
+        return replies[row] or "", "right" if self._scores[place, kind][row] else "wrong"
+
+    @cached_property
+    def _regions(self) -> RegionEdits:
+        split = self.questions.split
+        return RegionEdits(self.questions, score_floor(split.workspace, split.name))
+
+    def _edit(self, row: int, kind: Any) -> Edit:
+        if kind == HIDDEN_REGIONS:
+            return Edit("masked", boxes=tuple(map(whole_pixels, self._regions.hidden(row))))
+        return self.questions.edits[kind][self.questions.asks[row].question_id]
+
+    def _change(self, row: int, kind: str) -> str:
+        return HIDING if kind == HIDDEN_REGIONS else edit_in_words(self._edit(row, kind))
 
 
-def pipeline_samples(split: Split, uris: list[str]) -> dict[str, Any]:
-    """A part for each artifact that is current, and the reason for each that is stale."""
-    parts: dict[str, Any] = {"split": split.name, "stale": []}
-    makers = {"rephrase": _rephrase, "similar": _similar, "overlap": _overlap}
-    thumbnail = Thumbnails(split, uris)
-    for kind, make in makers.items():
-        try:
-            split.require(kind)
-        except StaleError as error:
-            parts["stale"].append(str(error))
-        except MissingError:
-            continue
-        else:
-            parts[kind] = split.stamp(kind).summary | make(split, thumbnail)
-    return parts
-
-
-def _rephrase(split: Split, _: Thumbnails) -> dict[str, Any]:
-    workspace, name, stamp = split.workspace, split.name, split.stamp("rephrase")
-    kept, rejects = read_rephrasings(workspace, name), read_table(workspace.rejects(name))
-    reasons = [reason for reason in stamp.summary["rejected"] if reason != "unchanged"]
-    by_reason = (rejects.filter(pc.field("reason") == reason) for reason in reasons)
-
-    def wordings_by(table: pa.Table, column: str) -> Counter[str]:
-        distinct = table.group_by([column, "question"], use_threads=False).aggregate([])
-        return Counter(distinct[column].to_pylist())
-
-    served = wordings_by(kept, "source")
-    if not stamp.settings.get("candidates"):
-        tried = wordings_by(read_translations(workspace, name), "pivot")
-    else:
-        both = [table.select(["source", "question"]) for table in (kept, rejects)]
-        tried = wordings_by(pa.concat_tables(both), "source")
-    return {
-        "kept": _rows(kept, _sample(len(kept))),
-        "rejects": [row for table in by_reason for row in _rows(table, _sample(len(table), 2))],
-        "pivots": [(name, count, served[name]) for name, count in tried.most_common(120)],
-    }
-
-
-def _similar(split: Split, thumbnail: Thumbnails) -> dict[str, Any]:
-    pairs, questions = (
-        read(split.workspace, split.name) for read in (read_similar, read_questions)
-    )
-    anchors, groups = pairs["question_id"].unique(), []
-    for anchor in (anchors[position] for position in _sample(len(anchors), SAMPLES // 2)):
-        others = pairs.filter(pc.field("question_id") == anchor)["similar_question_id"][:3]
-        ids = pa.array([anchor.as_py(), *others.to_pylist()])
-        rows = _rows(questions, pc.index_in(ids, questions["question_id"]))
-        groups.append(
-            [(thumbnail(r["image_id"]), r["question"], top_answer(r["answers"])) for r in rows]
-        )
-    return {"groups": groups}
-
-
-def _overlap(split: Split, thumbnail: Thumbnails) -> dict[str, Any]:
-    store, questions = split.store, read_questions(split.workspace, split.name)
-    index = read_overlap(split.workspace, [split.name], store.max_regions, len(store.label_names))
-    replaceable, pictures = index.replaceable(DEFAULT_MAX_OVERLAP), []
-    candidates = np.flatnonzero(index.relatedness.any(axis=1))
-    positions = candidates[_sample(len(candidates))]
-    for position, row in zip(positions, _rows(questions, positions), strict=True):
-        regions = store.regions(row["image_id"])
-        kinds = np.select(
-            [index.relatedness[position] > 0, replaceable[position], index.background[position]],
-            ["related", "replaceable", "background"],
-            "object",
-        )
-        boxes = zip(kinds.tolist(), regions.boxes.round(1).tolist(), regions.labels, strict=False)
-        # The best regions come last, to lie on top.
-        named = [(kind, box, store.label_names[label]) for kind, box, label in boxes][::-1]
-        picture = {"image": thumbnail(row["image_id"]), "size": regions.image_size, "boxes": named}
-        pictures.append(
-            picture | {"question": row["question"], "answer": top_answer(row["answers"])}
-        )
-    return {"pictures": pictures}
+def _as_text(cell: str | None) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return "'" * bool(re.match(r"\s*(?![-+]?\d+(\.\d+)?$)[-+=@]", cell or "")) + (cell or "")

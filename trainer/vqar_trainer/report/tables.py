@@ -8,7 +8,7 @@ from typing import Any
 
 from vqar_pipeline.core.progress import duration
 from vqar_trainer.evaluation.figures import FIGURES, Theme
-from vqar_trainer.evaluation.summary import coverage
+from vqar_trainer.evaluation.summary import PUBLIC_SETS, coverage, settings_in_words
 
 Comparison = Mapping[str, Any]
 TIME = "Training time"
@@ -63,7 +63,8 @@ def grids(comparison: Comparison) -> list[list[list[str]]]:
 
     def difference(system: Mapping[str, Any], name: str) -> str:
         gap = system["figures"].get(name, {}).get("difference")
-        return with_interval(gap, "+") + " *" * gap["beyond_noise"] if gap else "-"
+        starred = gap and gap["verdict"] in ("better", "worse")
+        return with_interval(gap, "+") + " *" * starred if gap else "-"
 
     def grid(title: str, shown: list[Any], names: list[str], cell: Any) -> list[list[str]]:
         rows = ([FIGURES[name].name, *(cell(system, name) for system in shown)] for name in names)
@@ -82,8 +83,9 @@ def grids(comparison: Comparison) -> list[list[list[str]]]:
 
 
 def footnotes(comparison: Comparison) -> list[str]:
-    lines = ["Percent, with 95% intervals. * marks a paired difference that is beyond noise."]
     systems = comparison["systems"]
+    star = " * marks a paired difference that is beyond noise." * (len(systems) > 1)
+    lines = [f"Percent, with 95% intervals.{star}"]
     if any(system["runs"] and system["seeds"] == 1 for system in systems):
         lines.append("For a system of one seed, intervals leave out the variation between seeds.")
     counts = {name: f["count"] for system in systems for name, f in system["figures"].items()}
@@ -91,7 +93,13 @@ def footnotes(comparison: Comparison) -> list[str]:
     noted = defaultdict(list)
     for system in (system for system in systems if system["notes"]):
         noted["; ".join(system["notes"])].append(system["name"])
-    return lines + [f"{', '.join(names)}: {note}." for note, names in noted.items()]
+    lines += [f"{', '.join(names)}: {note}." for note, names in noted.items()]
+    lines += [
+        f"{s['name']} {s['not_ranked']}, and is not ranked." for s in systems if s["not_ranked"]
+    ]
+    asked = [system for system in systems if system["identity"]]
+    lines += [f"{s['name']} was asked with: {settings_in_words(s['identity'])}." for s in asked]
+    return lines + [PUBLIC_SETS] * bool(asked and "vqa_score" in counts)
 
 
 def markdown(comparison: Comparison) -> str:

@@ -1,12 +1,10 @@
 """Models and methods, by their short name or by a user's import path."""
 
-import importlib
-import sys
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from vqar_pipeline.errors import VqarError, first_line
+from vqar_pipeline.core.config import import_object
+from vqar_pipeline.errors import VqarError
 from vqar_trainer.methods import BUILT_IN as METHODS
 from vqar_trainer.methods import Method
 from vqar_trainer.models import BUILT_IN as MODELS
@@ -30,23 +28,12 @@ def method_class(name: str, settings: Mapping[str, Any]) -> type[Method]:
 def _find(name: str, kind: str, built_in: Mapping[str, type], base: type) -> Any:
     if name in built_in:
         return built_in[name]
-    module, _, attribute = name.partition(":")
-    if not attribute:
+    if ":" not in name:
         raise VqarError(
             f"There is no {kind} named {name}. Use one of {', '.join(built_in)}, "
             "or your own as `module:Class`."
         )
-    # An installed command does not look in the working directory, where users keep their modules.
-    path, sys.path = sys.path, [*sys.path, str(Path.cwd())]
-    try:
-        found = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError, TypeError, ValueError) as error:
-        raise VqarError(
-            f"Could not import the {kind} {name}: {first_line(error)}. "
-            "Its module must be installed or in the working directory."
-        ) from error
-    finally:
-        sys.path = path
+    found = import_object(name, kind)
     if not (isinstance(found, type) and issubclass(found, base)):
         raise VqarError(f"{name} must be a subclass of {base.__module__}.{base.__name__}.")
     return found

@@ -1,1 +1,1 @@
-"""What can answer questions: a run, or a results file."""
+"""What can answer questions: a run, a hub model, a server, a function, a results file."""

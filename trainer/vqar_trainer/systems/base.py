@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from vqar_pipeline.artifacts.overlap import OverlapIndex
+from vqar_pipeline.vision.edits import Edit
 from vqar_trainer.data.references import References
 from vqar_trainer.runs.run import Run
 
@@ -17,14 +18,21 @@ class Ask(NamedTuple):
     question_id: str
     question: str
     image_id: str
-    edit: str | None = None  # the key of an edited picture, in place of the image's own
+    edit: Edit | None = None
 
 
+@runtime_checkable
 class System(Protocol):
     name: str
 
     def answer(self, asks: Sequence[Ask]) -> Sequence[str | None]:
-        """None for an edited picture that it has no way to see."""
+        """Replies as the model gives them. None where the picture cannot be read."""
+
+
+@runtime_checkable
+class SeesEdits(Protocol):
+    def sees(self, edit: Edit) -> bool:
+        """Whether it can answer an ask that has this edit."""
 
 
 @runtime_checkable

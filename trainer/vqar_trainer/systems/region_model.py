@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
+from vqar_pipeline.artifacts.edits import edited_features
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.artifacts.images import shared_images
 from vqar_pipeline.artifacts.overlap import OverlapIndex
@@ -19,6 +20,7 @@ from vqar_pipeline.core.device import announce
 from vqar_pipeline.core.memory import memory_advice
 from vqar_pipeline.core.processes import Processes
 from vqar_pipeline.core.progress import progress
+from vqar_pipeline.vision.edits import Edit
 from vqar_trainer.data.inputs import Inputs, Wordings, gather_regions
 from vqar_trainer.data.references import References
 from vqar_trainer.methods.self_critical import SelfCriticalSettings, influential_regions
@@ -85,7 +87,8 @@ class RegionModel:
         was_training = model.training
         model.eval()
         wordings = Wordings([ask.question for ask in asks], self.classifier.tokenizer)
-        images = store.rows(a.edit or a.image_id for a in asks) if store else np.zeros(len(asks))
+        keys = (ask.edit.key if ask.edit else ask.image_id for ask in asks)
+        images = store.rows(keys) if store else np.zeros(len(asks))
         order = wordings.lengths.argsort(kind="stable")
         batches = [order[i : i + BATCH_SIZE] for i in range(0, len(order), BATCH_SIZE)]
         batches, computed = batches[processes.rank :: processes.count], []
@@ -129,12 +132,21 @@ class RunSystem:
             self._classifier, self.store and store, Processes(), f"Asking {self.name}"
         )
 
+    @cached_property
+    def _edited(self) -> FeatureStore | None:
+        return edited_features(self.split)
+
+    def sees(self, edit: Edit) -> bool:
+        """Its reliance is measured on regions."""
+        return self._edited is not None and edit.key in self._edited and edit.kind != "removed"
+
     def answer(self, asks: Sequence[Ask]) -> list[str]:
-        if asks and asks[0].edit:
-            return self._on(
-                FeatureStore(self.run.workspace.masked_features(self.split.name))
-            ).answer(asks)
-        return self._on(self.store).answer(asks)
+        plain, edited = ([a for a in asks if bool(a.edit) == wanted] for wanted in (False, True))
+        answers = {
+            False: iter(self._on(self.store).answer(plain)),
+            True: iter(self._on(self._edited).answer(edited) if edited else ()),
+        }
+        return [next(answers[bool(ask.edit)]) for ask in asks]
 
     def answer_on_regions(self, asks: Sequence[Ask], edits: Sequence[RegionEdit]) -> list[str]:
         return self._on(self.store).answer(asks, edits)
@@ -171,6 +183,7 @@ class RunSystem:
                 seen += any((*image, row["question"]) in trained for image in alike)
         return {
             "run": self.name,
+            **({"blind": True} if config.blind else {}),
             "checkpoint": f"{chosen['chosen_by']} (step {chosen['step']})",
             "chosen_on_this_split": config.dev_split == self.split.name and config.select != "last",
             "trained_on": seen,

@@ -58,7 +58,7 @@ class ResultsFile:
                 f"{HINT.format(role='prediction')}"
             )
 
-    def answer(self, asks: Sequence[Ask]) -> list[str | None]:
+    def answer(self, asks: Sequence[Ask]) -> list[str]:
         problems = []
         if missing := [a.question_id for a in asks if a.question_id not in self.records]:
             problems.append(f"it lacks {len(missing):,} of its questions ({abridged(missing)})")
@@ -69,7 +69,7 @@ class ResultsFile:
                 f"{self.path} does not match the split {self.split.name}: "
                 f"{' and '.join(problems)}. Answer each question once, rephrasings included."
             )
-        return [None if ask.edit else _answer(self.records[ask.question_id]) for ask in asks]
+        return [_answer(self.records[ask.question_id]) for ask in asks]
 
     def describe(self, asks: Sequence[Ask]) -> dict[str, Any]:
         asked = {ask.question_id for ask in asks}

@@ -30,7 +30,9 @@ INSTALL_DETECTRON2 = (
 )
 
 
-class Picture(NamedTuple):
+class Original(NamedTuple):
+    """The picture as it was before it was resized for the detector."""
+
     path: Path
     size: tuple[int, int]  # width, height
 
@@ -88,7 +90,7 @@ class Detector(Protocol):
     def prepare(self, image: Image) -> "Tensor":
         """The image, resized and normalised: (3, height, width)."""
 
-    def detect(self, pixels: "Tensor", pictures: Sequence[Picture]) -> list[Regions]:
+    def detect(self, pixels: "Tensor", pictures: Sequence[Original]) -> list[Regions]:
         """Regions for a stack of prepared images. Only equal shapes stack, so none is padded."""
 
 

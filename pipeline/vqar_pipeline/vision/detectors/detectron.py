@@ -21,7 +21,7 @@ from vqar_pipeline.core.device import best_device
 from vqar_pipeline.core.files import read_names
 from vqar_pipeline.core.pretrained import loading
 from vqar_pipeline.errors import VqarError, abridged
-from vqar_pipeline.vision.detectors import DetectorConfig, Picture, regions_within
+from vqar_pipeline.vision.detectors import DetectorConfig, Original, regions_within
 from vqar_pipeline.vision.detectors.arrays_only import read_arrays
 from vqar_pipeline.vision.detectors.backbone import autocast_on_request
 from vqar_pipeline.vision.detectors.proposals import or_whole_image, select_regions
@@ -69,7 +69,7 @@ class Detectron:
         return torch.from_numpy(pixels.transpose(2, 0, 1).astype(np.float32))
 
     @torch.inference_mode()
-    def detect(self, pixels: Tensor, pictures: Sequence[Picture]) -> list[Regions]:
+    def detect(self, pixels: Tensor, pictures: Sequence[Original]) -> list[Regions]:
         model, predictor = self.model, self.model.roi_heads.box_predictor
         shape = (pixels.shape[2], pixels.shape[3])
         images = model.preprocess_image([{"image": each} for each in pixels])

@@ -16,7 +16,7 @@ from vqar_pipeline.core.device import best_device, best_dtype, precision_of
 from vqar_pipeline.core.files import file_digest, read_names
 from vqar_pipeline.core.pretrained import loading
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.vision.detectors import DetectorConfig, Picture, regions_within
+from vqar_pipeline.vision.detectors import DetectorConfig, Original, regions_within
 from vqar_pipeline.vision.detectors.backbone import speed_up
 from vqar_pipeline.vision.detectors.pooling import pool
 from vqar_pipeline.vision.detectors.proposals import or_whole_image, select_regions
@@ -62,7 +62,7 @@ class FasterRcnn:
         return transform.resize(transform.normalize(to_tensor(image)), None)[0]
 
     @torch.inference_mode()
-    def detect(self, pixels: Tensor, pictures: Sequence[Picture]) -> list[Regions]:
+    def detect(self, pixels: Tensor, pictures: Sequence[Original]) -> list[Regions]:
         model, heads = self.model, self.model.roi_heads
         shape = (pixels.shape[2], pixels.shape[3])
         stack = model.transform.batch_images(list(pixels.to(self.device)))

@@ -16,7 +16,7 @@ from vqar_pipeline.core.device import best_device
 from vqar_pipeline.core.pretrained import hub_options, loading
 from vqar_pipeline.core.progress import notify
 from vqar_pipeline.errors import abridged
-from vqar_pipeline.vision.detectors import DetectorConfig, Picture
+from vqar_pipeline.vision.detectors import DetectorConfig, Original
 from vqar_pipeline.vision.detectors.backbone import autocast_on_request
 from vqar_pipeline.vision.detectors.coco_boxes import CocoBoxes
 from vqar_pipeline.vision.regions import Regions
@@ -58,11 +58,11 @@ class GivenRegions:
         return normalize(pixels, self.processor.image_mean, self.processor.image_std)
 
     @torch.inference_mode()
-    def detect(self, pixels: Tensor, pictures: Sequence[Picture]) -> list[Regions]:
+    def detect(self, pixels: Tensor, pictures: Sequence[Original]) -> list[Regions]:
         maps = self.model(pixels.to(self.device)).feature_maps[-1]
         return [self._pool(each, picture) for each, picture in zip(maps, pictures, strict=True)]
 
-    def _pool(self, feature_map: Tensor, picture: Picture) -> Regions:
+    def _pool(self, feature_map: Tensor, picture: Original) -> Regions:
         boxes, labels, scores = np.zeros((0, 4)), np.zeros(0, int), np.zeros(0)
         if self.boxes:
             found = self.boxes.of(picture.path)

@@ -11,14 +11,14 @@ from torch import Tensor
 from torchvision import ops
 
 from vqar_pipeline.core.progress import notify
-from vqar_pipeline.vision.detectors import Picture
+from vqar_pipeline.vision.detectors import Original
 from vqar_pipeline.vision.regions import Regions
 
 
 def select_regions(
     columns: tuple[Tensor, Tensor, Tensor],
     proposals: Sequence[Sized],
-    pictures: Sequence[Picture],
+    pictures: Sequence[Original],
     **rules: Any,
 ) -> list[Regions]:
     """`columns` are the features, probabilities and boxes of all the pictures' proposals."""
@@ -31,7 +31,7 @@ def _select(
     features: Tensor,
     probabilities: Tensor,
     class_boxes: Tensor,
-    picture: Picture,
+    picture: Original,
     *,
     no_object: int,
     shape: tuple[int, int],

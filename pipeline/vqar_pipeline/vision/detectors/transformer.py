@@ -14,7 +14,7 @@ from vqar_pipeline.core.device import best_device, best_dtype, precision_of
 from vqar_pipeline.core.memory import memory_advice
 from vqar_pipeline.core.pretrained import hub_options, loading
 from vqar_pipeline.errors import VqarError, abridged, first_line
-from vqar_pipeline.vision.detectors import DetectorConfig, Picture, regions_within
+from vqar_pipeline.vision.detectors import DetectorConfig, Original, regions_within
 from vqar_pipeline.vision.detectors.backbone import autocast_on_request, speed_up
 from vqar_pipeline.vision.regions import Regions
 
@@ -81,7 +81,7 @@ class TransformerDetector:
         return pixels
 
     @torch.inference_mode()
-    def detect(self, pixels: Tensor, pictures: Sequence[Picture]) -> list[Regions]:
+    def detect(self, pixels: Tensor, pictures: Sequence[Original]) -> list[Regions]:
         image_sizes = [picture.size for picture in pictures]
         output = self.model(pixel_values=pixels.to(self.device))
         if output.logits.shape[-1] > len(self.label_names):  # the last column is no-object

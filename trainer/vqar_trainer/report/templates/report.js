@@ -2,23 +2,35 @@ for (const image of document.querySelectorAll("img[data-image]")) image.src = im
 
 const form = document.getElementById("filter");
 if (form) {
-  const PAGE = 12;
-  const groups = [...document.querySelectorAll(".groups article")];
-  const more = document.getElementById("more");
-  let limit = PAGE;
+  const PAGE = 6;
+  const { words, system, kind } = form.elements;
+  const lists = [...document.querySelectorAll(".examples:has(article)")].map(section => ({
+    cards: [...section.querySelectorAll("article")],
+    count: section.querySelector("output"),
+    more: section.querySelector("button"),
+    limit: PAGE,
+  }));
+  const textOf = card => [...card.querySelectorAll(".searched")].map(part => part.textContent).join(" ").toLowerCase();
   const show = () => {
-    const { words, system, kind, count } = form.elements;
-    const matching = groups.filter(group =>
-      group.querySelector("tbody").textContent.toLowerCase().includes(words.value.trim().toLowerCase())
-      && (!system.value || group.dataset.systems.split(" ").includes(system.value))
-      && (!kind.value || group.dataset.kind === kind.value));
-    const visible = new Set(matching.slice(0, limit));
-    for (const group of groups) group.hidden = !visible.has(group);
-    count.value = `${matching.length} groups`;
-    more.hidden = matching.length <= limit;
+    const wanted = words.value.toLowerCase().split(/\s+/);
+    for (const { cards, count, more, limit } of lists) {
+      const matching = cards.filter(card =>
+        wanted.every(word => textOf(card).includes(word))
+        && (!system.value || card.dataset.systems.split(" ").includes(system.value))
+        && (!kind.value || card.dataset.kind === kind.value));
+      const visible = new Set(matching.slice(0, limit));
+      for (const card of cards) card.hidden = !visible.has(card);
+      count.value = matching.length < cards.length ? `${matching.length} match.` : "";
+      more.hidden = matching.length <= limit;
+    }
   };
-  form.addEventListener("input", () => { limit = PAGE; show(); });
+  form.addEventListener("input", () => {
+    for (const list of lists) list.limit = PAGE;
+    show();
+  });
   form.addEventListener("submit", event => event.preventDefault());
-  more.addEventListener("click", () => { limit += 2 * PAGE; show(); });
+  for (const list of lists) list.more.addEventListener("click", () => { list.limit += 4 * PAGE; show(); });
+  // After Back, a browser puts the form's values back only once the page has loaded.
+  addEventListener("pageshow", () => setTimeout(show));
   show();
 }

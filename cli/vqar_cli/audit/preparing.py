@@ -1,0 +1,121 @@
+"""The stages of an audit, with defaults that need nothing but the Hugging Face hub."""
+
+import re
+from itertools import count
+
+from vqar_pipeline.artifacts.questions import read_originals, read_questions
+from vqar_pipeline.artifacts.split import Split
+from vqar_pipeline.artifacts.translations import translation_folder
+from vqar_pipeline.core.config import parse
+from vqar_pipeline.core.progress import duration, log
+from vqar_pipeline.language.english import not_english
+from vqar_pipeline.language.pivots import built_in
+from vqar_pipeline.stages.back_translate import TranslateConfig, back_translate
+from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
+from vqar_pipeline.stages.edit_images import EditConfig, edit_images, stored_settings
+from vqar_pipeline.stages.extract_features import extract_features
+from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
+from vqar_pipeline.stages.mask_objects import mask_objects
+from vqar_pipeline.storage.stamp import read_stamp
+from vqar_pipeline.storage.workers import Executor
+from vqar_pipeline.workspace import Workspace
+from vqar_trainer.evaluation.questions import asks_of
+from vqar_trainer.runs.run import Run
+from vqar_trainer.systems.pictures import PictureSystem
+
+PIVOTS = "t5"
+# A file's own rephrasings are used if at least this share of its questions have some.
+OWN_REPHRASINGS = 0.5
+# As on photographs of everyday things: the share of questions with edits, and each one's pictures.
+EDITED, PICTURES_WHEN_EDITED = 0.5, 3.3
+LONG_SECONDS = 1800
+
+
+def import_split(workspace: Workspace, split: str | None, config: ImportConfig, force: bool) -> str:
+    """Unless it is named, the split is named after the file, and never replaces another's."""
+    if split is None:
+        stem = "audit-" + re.sub(r"[^\w+-]+", "-", config.questions.stem)[:50]
+        split = next(
+            name
+            for name in (stem + f"-{number}" * (number > 1) for number in count(1))
+            if not (path := workspace.questions(name)).exists()
+            or read_stamp(path).settings == config.plain()
+        )
+    import_questions(workspace, split, config, force)
+    return split
+
+
+def outlook(system: PictureSystem, split: Split, edits: bool) -> str:
+    """How long a system will take, from its first answers."""
+    split.require("questions")
+    asks = asks_of(read_questions(split.workspace, split.name))
+    seconds = system.try_out(asks)
+    if not (images := system.pictures_to_ask(asks)):
+        return f"{system.name} has answered these questions before, and is asked only what is new."
+    share = images / len(split.images.ids)
+    originals = share * len(read_originals(split.workspace, split.name))
+    wordings = share * len(asks) if _has_own_rephrasings(split) else 4 * originals
+    edited = EDITED * PICTURES_WHEN_EDITED * (images + originals) / 2 * edits
+    total = seconds * (images + edited)
+    advice = " --limit N takes a sample." * (total > LONG_SECONDS)
+    if advice and "do_image_splitting" in getattr(system.model, "processor_keys", ()):
+        advice += " --processor do_image_splitting=false encodes one tile of each picture."
+    return (
+        f"{system.name} will take about {duration(total)}, for at most "
+        f"{round(wordings + 4 * originals * edits):,} more {system.unit}.{advice}"
+    )
+
+
+def _has_own_rephrasings(split: Split) -> bool:
+    links = read_questions(split.workspace, split.name, ["rephrasing_of"])["rephrasing_of"]
+    return len(links.drop_null().unique()) >= OWN_REPHRASINGS * links.null_count
+
+
+def add_rephrasings(
+    workspace: Workspace, name: str, pivots: str | None, force: bool, executor: Executor
+) -> bool:
+    """Whether vqar's rephrasings are to be asked, in place of the split's own."""
+    split, path = Split(workspace, name), workspace.rephrase(name)
+    if not pivots and _has_own_rephrasings(split):
+        log("Rephrasings: the question file's own.")
+        return False
+    selection = parse(RephraseConfig, read_stamp(path).settings if path.exists() else {}, str(path))
+    if not selection.candidates:
+        earlier = translation_folder(workspace, name).manifest()
+        settings = {"pivots": PIVOTS} | (earlier.settings if earlier else {})
+        config = parse(
+            TranslateConfig, settings | ({"pivots": pivots} if pivots else {}), "Options"
+        )
+        wordings = read_originals(workspace, name)["question"].unique().to_pylist()
+        if built_in(config.pivots) and len(not_english(wordings)) == len(wordings):
+            log("Rephrasings: none, since the built-in --pivots start from English.")
+            return False
+        log(f"Rephrasings: round trips through {config.pivots} (--pivots).")
+        back_translate(workspace, name, config, force, executor)
+    return build_rephrase(workspace, name, selection, force).summary["rephrasings"] > 0
+
+
+def add_features(workspace: Workspace, name: str, run: Run, executor: Executor) -> None:
+    if not (run.finished_config().blind or Split(workspace, name).available("features")):
+        extract_features(workspace, run.detector(), executor=executor, only=name)
+
+
+def add_edits(
+    workspace: Workspace,
+    name: str,
+    detector: str | None,
+    for_runs: bool,
+    force: bool,
+    executor: Executor,
+) -> None:
+    settings = stored_settings(workspace, name).plain()
+    config = parse(EditConfig, settings | ({"detector": detector} if detector else {}), "Options")
+    made = edit_images(workspace, name, config, force, executor).summary
+    reasons = "".join(f" {n:,} left out: {why}." for why, n in made["left_out"].items())
+    log(
+        f"Edits: {made['share_edited']:.0%} of the questions have one, on objects that "
+        f"{made['detector']} found (--detector).{reasons}"
+    )
+    split = Split(workspace, name)
+    if for_runs and split.available("features") and not split.store.imported:
+        mask_objects(workspace, name, force, ("masked", "swapped", "control"), executor)

@@ -1,0 +1,181 @@
+"""A transformers model or a peft adapter, from the hub or a folder."""
+
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+import transformers
+from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
+from transformers.utils import find_adapter_config_file
+
+from vqar_pipeline.core.device import (
+    MAX_WORKERS,
+    announce,
+    best_device,
+    best_dtype,
+    own_random_state,
+    precision_of,
+)
+from vqar_pipeline.core.files import read_json
+from vqar_pipeline.core.limits import GB
+from vqar_pipeline.core.memory import USE_THE_CPU, OutOfMemoryError, memory_advice
+from vqar_pipeline.core.pretrained import at_revision, hub_options, identity, loading, revision
+from vqar_pipeline.errors import VqarError, abridged
+from vqar_trainer.systems.hub.base import Loaded
+from vqar_trainer.systems.hub.blip import Blip
+from vqar_trainer.systems.hub.generator import Generator
+from vqar_trainer.systems.hub.vilt import Vilt
+from vqar_trainer.systems.options import SystemOptions
+
+QUESTION_ANSWERING: dict[str, type[Loaded]] = {
+    "BlipForQuestionAnswering": Blip,
+    "ViltForQuestionAnswering": Vilt,
+}
+
+
+class HubModel:
+    """Checked from its small files, before any weights are downloaded."""
+
+    is_remote = False
+
+    def __init__(self, name: str, options: SystemOptions) -> None:
+        self.name, self.options = name, options
+        with loading(name):
+            self.adapter, base = _adapter_and_base(name)
+            commit = revision(base)
+            self.source = at_revision(base, commit) if commit else _absolute(base)
+            config = self._config()
+            self.architecture = next(iter(config.architectures or ()), "")
+            self.kind = self._kind(config)
+            processor = self._processor({})
+        if not (pictures := getattr(processor, "image_processor", None)):
+            raise VqarError(f"{name} has no processor for images. Save one beside its weights.")
+        self.processor_keys = {*pictures.to_dict(), *pictures.valid_kwargs.__annotations__}
+        chosen = {k: v for k, v in options.processor.items() if k in self.processor_keys}
+        self.settings = self.kind.settings_for(name, config, processor, options)._replace(
+            processor=chosen
+        )
+        device = best_device(options.device)
+        self.precision = precision_of(best_dtype(device, options.precision))
+        self.at_once = min(torch.get_num_threads(), MAX_WORKERS) if device.type == "cpu" else 1
+        self.identity: dict[str, Any] | None = {
+            "weights": identity(base),
+            **({"revision": commit} if commit else {}),
+            **({"adapter": _version(self.adapter)} if self.adapter else {}),
+            "prompt": self.settings.prompt,
+            "max_new_tokens": self.settings.max_new_tokens,
+            "processor": chosen,
+            "precision": self.precision,
+        }
+
+    def load(self) -> Loaded:
+        device, dtype = best_device(self.options.device), getattr(torch, self.precision)
+        advice = "Close other programs, or serve the model elsewhere and give --server."
+        with own_random_state(), loading(self.name), memory_advice(f"loading {self.name}", advice):
+            self._require_memory(device, dtype, advice)
+            model, report = self._from(
+                self._class(), self.source, dtype=dtype, device_map=device, output_loading_info=True
+            )
+            if report["missing_keys"]:  # they would be filled in at random
+                raise ValueError(f"it lacks {abridged(sorted(report['missing_keys']), 2)}")
+            if self.adapter:
+                model = _with_adapter(model, self.adapter)
+            loaded = self.kind(
+                model.eval(), self._processor(self.settings.processor), self.settings
+            )
+        announce(f"{self.name} answers", device, self.precision)
+        return loaded
+
+    def _from(self, kind: Any, name: str, **options: Any) -> Any:
+        source, where = hub_options(name)
+        trust = self.options.trust_remote_code
+        return kind.from_pretrained(source, trust_remote_code=trust, **where, **options)
+
+    def _config(self) -> Any:
+        source, where = hub_options(self.source)
+        values, _ = transformers.PreTrainedConfig.get_config_dict(source, **where)
+        is_known = values.get("model_type") in transformers.CONFIG_MAPPING
+        if "auto_map" in values and not (is_known or self.options.trust_remote_code):
+            raise VqarError(
+                f"{self.name} needs the code in its repository. Read that code, and add "
+                "--trust-remote-code to run it."
+            )
+        return self._from(AutoConfig, self.source)
+
+    def _kind(self, config: Any) -> type[Loaded]:
+        if self.architecture in QUESTION_ANSWERING:
+            return QUESTION_ANSWERING[self.architecture]
+        own_code = "AutoModelForImageTextToText" in getattr(config, "auto_map", {})
+        if own_code or type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+            return Generator
+        raise VqarError(
+            f"{self.name} is a {self.architecture or config.model_type}, which cannot answer "
+            "questions about images. Give an image-text-to-text model, or BLIP or ViLT for VQA."
+        )
+
+    def _class(self) -> Any:
+        if self.kind is Generator:
+            return AutoModelForImageTextToText
+        return getattr(transformers, self.architecture)
+
+    def _processor(self, settings: dict[str, Any]) -> Any:
+        """An adapter may have been trained with a template or a size of its own."""
+        names = ("processor_config.json", "preprocessor_config.json")
+        source, where = hub_options(self.adapter or "")
+        own = self.adapter and any(transformers.utils.has_file(source, n, **where) for n in names)
+        return self._from(AutoProcessor, str(self.adapter if own else self.source), **settings)
+
+    def _require_memory(self, device: torch.device, dtype: torch.dtype, advice: str) -> None:
+        config, kind = self._config(), self._class()
+        if getattr(config, "quantization_config", None):
+            return
+        with torch.device("meta"):
+            trust = self.options.trust_remote_code
+            is_auto = self.kind is Generator
+            empty = kind.from_config(config, trust_remote_code=trust) if is_auto else kind(config)
+        needed = empty.num_parameters() * dtype.itemsize
+        if device.type == "cuda":
+            torch.cuda.empty_cache()
+            free, advice = torch.cuda.mem_get_info(device.index)[0], f"{advice} {USE_THE_CPU}"
+        else:
+            free = psutil.virtual_memory().available
+        if needed > free:
+            halve = "--precision bfloat16 halves that. " * (dtype == torch.float32)
+            raise OutOfMemoryError(
+                f"{self.name} takes {needed / GB:,.1f} GB in {self.precision}, and the "
+                f"{device.type.upper()} has {free / GB:,.1f} GB free. {halve}{advice}"
+            )
+
+
+def _absolute(name: str) -> str:
+    """Workers may start in another folder."""
+    return str(Path(name).resolve()) if Path(name).exists() else name
+
+
+def _version(adapter: str) -> str:
+    return identity(adapter) if Path(adapter).exists() else adapter
+
+
+def _adapter_and_base(name: str) -> tuple[str | None, str]:
+    source, where = hub_options(name)
+    if not (found := find_adapter_config_file(source, **where)):
+        return None, name
+    config = read_json(Path(found))
+    if not (base := config.get("base_model_name_or_path")):
+        raise VqarError(f"{found} names no `base_model_name_or_path`. Add the model's name to it.")
+    own = _absolute(name) if Path(name).exists() else at_revision(name, Path(found).parent.name)
+    return own, at_revision(base, config.get("revision"))
+
+
+def _with_adapter(model: Any, adapter: str) -> Any:
+    """Its layers go into the model itself. Merging them would round them away in bfloat16."""
+    from peft import PeftModel
+
+    source, where = hub_options(adapter)
+    adapted = PeftModel.from_pretrained(model, source, strict_adapter_check="error", **where)
+    if adapted.active_peft_config.is_prompt_learning:
+        raise VqarError(
+            f"{adapter} is a learned prompt. vqar takes adapters of weights, like LoRA."
+        )
+    return adapted.get_base_model()

@@ -1,0 +1,232 @@
+"""A model that sees pixels, as a system. Its replies are stored, and asked for only once."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import date
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+from PIL import Image
+
+from vqar_pipeline.artifacts.answers import (
+    Replies,
+    Reply,
+    answer_folder,
+    read_replies,
+    write_replies,
+)
+from vqar_pipeline.artifacts.split import Split
+from vqar_pipeline.core.memory import FEWER_THREADS, memory_advice
+from vqar_pipeline.core.progress import duration, log, notify, progress
+from vqar_pipeline.errors import VqarError, first_line
+from vqar_pipeline.storage.drafts import clear
+from vqar_pipeline.storage.shards import ShardFolder
+from vqar_pipeline.storage.stamp import Stamp, read_stamp
+from vqar_pipeline.storage.workers import Advance, Executor, Workers, start_workers
+from vqar_pipeline.vision.edits import Edit, Picture
+from vqar_pipeline.vision.images import UNREADABLE
+from vqar_trainer.systems.base import Ask
+
+# A kill loses the shard in hand: at most this long, and this share of the work.
+SHARD_SECONDS, SHARD_SHARE = 20, 0.05
+
+
+class Replier(Protocol):
+    """A model that is ready to answer."""
+
+    def reply(self, picture: Image.Image, questions: Sequence[str]) -> Iterable[Reply]: ...
+
+    def map(self, work: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        """With as many pictures at once as suits it."""
+
+
+@runtime_checkable
+class Model(Protocol):
+    """One that has been checked, and is not yet loaded. It travels to the workers."""
+
+    name: str
+    # All that decides its replies. None where that cannot be known, and nothing is stored.
+    identity: dict[str, Any] | None
+    at_once: int  # pictures
+    is_remote: bool
+
+    def load(self) -> Replier: ...
+
+
+class Job(NamedTuple):
+    key: str
+    picture: Picture
+    questions: list[str]
+
+
+class Worker:
+    def __init__(self, model: Model) -> None:
+        self.replier = model.load()
+        self.failure: VqarError | None = None
+
+
+class PictureSystem:
+    def __init__(
+        self, model: Model, split: Split, executor: Executor = "local", ask_again: bool = False
+    ) -> None:
+        self.name, self.model, self.split = model.name, model, split
+        self.executor: Executor = "local" if model.is_remote or not model.identity else executor
+        self.unit = "requests" if model.is_remote else "questions"
+        self._seconds = 0.0  # for a picture
+        self._replies: Replies = {}
+        self._stored_since: date | None = None
+        if model.identity and (shards := (folder := self._folder()).shards()):
+            if ask_again:
+                with folder.locked():
+                    clear(folder.path, folder.owned)
+            else:
+                self._replies = read_replies(shards)
+                self._stored_since = date.fromtimestamp(shards[0].stat().st_mtime)
+                self._seconds = read_stamp(shards[-1]).summary["seconds_per_picture"]
+
+    def sees(self, edit: Edit) -> bool:
+        return True
+
+    def answer(self, asks: Sequence[Ask]) -> list[str | None]:
+        if jobs := self._pending(asks):
+            self._ask(jobs)
+        return [self._replies[self._key(ask)].text for ask in asks]
+
+    def try_out(self, asks: Sequence[Ask]) -> float:
+        """Ask about a few pictures, so that a fault shows early. Returns the seconds for one."""
+        if jobs := self._pending(asks)[: self.model.at_once]:
+            self._ask(jobs, announce=False)
+        return self._seconds
+
+    def pictures_to_ask(self, asks: Sequence[Ask]) -> int:
+        return len(self._pending(asks))
+
+    def describe(self, asks: Sequence[Ask]) -> dict[str, Any]:
+        replies = [self._replies[self._key(ask)] for ask in asks]
+        reused = self._stored_since if self.model.is_remote else None
+        return {
+            "identity": self.model.identity,
+            "cut_off": sum(reply.cut_off for reply in replies),
+            "unreadable": sum(reply.text is None for reply in replies),
+            **({"stored_since": reused.isoformat()} if reused else {}),
+        }
+
+    @cached_property
+    def _digests(self) -> dict[str, str | None]:
+        digests = self.split.images.file_digests
+        if not any(digests.values()):
+            raise VqarError(
+                f"{self.name} needs the pictures, and the split {self.split.name} has no image "
+                "files. Import it with --images DIR."
+            )
+        return digests
+
+    def _key(self, ask: Ask) -> tuple[str, str]:
+        picture = self._digests[ask.image_id] or "no file"
+        return f"{picture} {ask.edit.key}" if ask.edit else picture, ask.question
+
+    def _folder(self) -> ShardFolder:
+        return answer_folder(self.split.workspace, self.model.identity or {})
+
+    def _pending(self, asks: Sequence[Ask]) -> list[Job]:
+        pictures, questions = {}, defaultdict[str, dict[str, None]](dict)
+        for ask in asks:
+            if (key := self._key(ask)) not in self._replies:
+                pictures[key[0]] = Picture.of(self.split.images.files, ask.image_id, ask.edit)
+                questions[key[0]][ask.question] = None
+        return [Job(key, pictures[key], list(questions[key])) for key in sorted(pictures)]
+
+    def _ask(self, jobs: list[Job], announce: bool = True) -> None:
+        with start_workers(self.executor, partial(Worker, self.model)) as workers:
+            if not self._seconds:
+                self._run(jobs[: self.model.at_once], workers)
+                jobs = jobs[self.model.at_once :]
+            if jobs and announce:
+                count = sum(len(job.questions) for job in jobs)
+                log(
+                    f"{self.name} has {count:,} {self.unit} to answer on {len(jobs):,} pictures, "
+                    f"in about {duration(len(jobs) * self._seconds)}."
+                )
+            if jobs:
+                self._run(jobs, workers)
+
+    def _run(self, jobs: list[Job], workers: Workers) -> None:
+        if not self.model.identity:
+            started = time.monotonic()
+            self._replies |= workers.call(partial(_without_storing, self.name, jobs))
+            self._seconds = (time.monotonic() - started) / len(jobs)
+            return
+        folder, stamp, lanes = (
+            self._folder(),
+            Stamp(settings=self.model.identity),
+            self.model.at_once,
+        )
+        size = min(SHARD_SECONDS / max(self._seconds, 1e-3), SHARD_SHARE * len(jobs))
+        workers.call(_raise_failure)  # which loads the model before anything is written
+        with folder.locked():
+            before = len(folder.shards())
+            folder.write_manifest(stamp)
+            folder.run(
+                jobs,
+                partial(_answer_shard, stamp),
+                workers,
+                shard_size=lanes * max(int(size / lanes), 1),
+                title=f"Asking {self.name}",
+                unit="pictures",
+            )
+            shards = folder.shards()[before:]
+        self._replies |= read_replies(shards)
+        self._seconds = read_stamp(shards[-1]).summary["seconds_per_picture"]
+        if any((job.key, text) not in self._replies for job in jobs for text in job.questions):
+            workers.call(_raise_failure)
+            raise VqarError(f"{self.name} failed on some questions. Run the command again.")
+
+
+def _raise_failure(worker: Worker) -> None:
+    if worker.failure:
+        raise worker.failure
+
+
+def _without_storing(name: str, jobs: Sequence[Job], worker: Worker) -> Replies:
+    replies: Replies = {}
+    with progress(f"Asking {name}", len(jobs), "pictures", lasting=False) as advance:
+        _collect(worker.replier, jobs, replies, advance)
+    return replies
+
+
+def _answer_shard(
+    stamp: Stamp, worker: Worker, jobs: Sequence[Job], path: Path, advance: Advance
+) -> None:
+    """The replies that came before a failure are kept, and the next shard reports it."""
+    _raise_failure(worker)
+    started, replies = time.monotonic(), Replies()
+    try:
+        _collect(worker.replier, jobs, replies, advance)
+    except VqarError as error:
+        if not replies:
+            raise
+        worker.failure = error
+    summary = {"seconds_per_picture": (time.monotonic() - started) / len(jobs)}
+    write_replies(path, replies, stamp.with_(summary=summary))
+
+
+@memory_advice("answering", f"Shrink the pictures with --processor. {FEWER_THREADS}")
+def _collect(replier: Replier, jobs: Sequence[Job], replies: Replies, advance: Advance) -> None:
+    def ask(job: Job) -> None:
+        path = job.picture.path
+        if path and job.key != "no file" and not path.exists():  # not the image's fault
+            raise VqarError(f"{path} has gone. Every worker must see the images at the same path.")
+        try:
+            picture = job.picture.open()
+        except UNREADABLE as error:
+            notify(f"The image {path or 'of some questions'} is left out: {first_line(error)}.")
+            found: Iterable[Reply] = [Reply(None)] * len(job.questions)
+        else:
+            found = replier.reply(picture, job.questions)
+        for question, reply in zip(job.questions, found, strict=True):
+            replies[job.key, question] = reply
+
+    for _ in replier.map(ask, jobs):
+        advance(1)
