@@ -100,7 +100,7 @@ def test_many_systems_become_rows_and_lose_no_figure(vqar, workspace, bert):
     assert all(
         title in page.text
         for title in (*(f.name for f in FIGURES.values()), "Training time")
-        if "mask" not in title
+        if "Flip rate," not in title
     )
 
 
@@ -181,7 +181,9 @@ def test_predict_needs_only_the_runs_folder(vqar, bert, tmp_path):
     )
     vqar("train", "--recipe", "baseline", *tiny(bert, "updn"), "--steps", 60)
     scores = vqar("evaluate", "baseline", "--split", "train", "--masked", "--json").json()
-    masked = pq.read_table("workspace/masked/train.parquet").to_pylist()
+    masked = pq.read_table(
+        "workspace/edits/train.parquet", filters=[("kind", "=", "masked")]
+    ).to_pylist()
     assert scores["counts"]["flip_rate_masked"] == len(masked) > 3
     # What the run says of the first image's questions, from the stored features.
     run, asked = Run(Workspace(), "baseline"), Artifacts().questions().slice(0, 5)

@@ -3,19 +3,18 @@
 from collections import defaultdict
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
-from PIL import Image
 from scipy import stats
 
 from tests import toy
 from tests.toy import evaluate_run
-from vqar_pipeline.artifacts.features import FeatureStore
-from vqar_pipeline.artifacts.masked import write_masked
+from vqar_pipeline.artifacts.edits import read_edits
+from vqar_pipeline.artifacts.features import FeatureStore, feature_folder
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
-from vqar_pipeline.storage.stamp import Stamp
-from vqar_pipeline.vision.edits import paint_over
+from vqar_pipeline.storage.stamp import Stamp, write_table
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.evaluation.intervals import bootstrap, pooled
 from vqar_trainer.models import BUILT_IN
@@ -127,33 +126,28 @@ def test_every_model_meets_the_same_edits_and_no_related_region_is_edited(judge)
     assert sorted(set(dropped.sum(1).tolist())) == [2, 3] and dropped[:, :2].any()
 
 
-def test_masked_flips_compare_answers_on_the_second_store(judge, workspace):
-    store = FeatureStore(workspace.features)
+def test_masked_flips_of_the_first_release_are_still_measured(judge, workspace):
+    store, inputs = (
+        FeatureStore(workspace.features),
+        Split(workspace, "dev").require("questions", "features"),
+    )
     second = Workspace(workspace.root, workspace.masked_features("dev"))
     recoloured = store.regions("61")
     recoloured.features[:, 4:8] = np.roll(recoloured.features[:, 4:8], 1, axis=1)
-    toy.add_features(second, {"same": store.regions("60"), "other": recoloured})
+    same, other = "60 without 1 keeping [0]", "61 without 1 keeping [0]"
+    toy.add_features(second, {same: store.regions("60"), other: recoloured})
+    folder = feature_folder(second.features)
+    folder.write_manifest(folder.manifest().with_(inputs=inputs))
     rows = [
-        {"question_id": i, "key": k}
-        for i, k in [("6000", "same"), ("6010", "same"), ("6100", "other")]
+        {"question_id": i, "key": k, "label": "cup", "box": [50.0, 0.0, 90.0, 40.0]}
+        for i, k in [("6000", same), ("6010", same), ("6100", other)]
     ]
-    inputs = Split(workspace, "dev").require("questions", "features")
-    write_masked(workspace, "dev", rows, Stamp(inputs=inputs))
+    write_table(workspace.masked("dev"), pa.Table.from_pylist(rows), Stamp(inputs=inputs))
     scores = judge(oracle)
-    assert (
-        scores["flip_rate_masked"] == pytest.approx(100 / 3)
-        and scores["counts"]["flip_rate_masked"] == 3
-    )
-
-
-def test_painting_spares_related_boxes():
-    pixels = np.random.default_rng(0).integers(0, 100, (20, 30, 3), np.uint8) * 2
-    painted = paint_over(
-        Image.fromarray(pixels), np.array([5.5, 2, 25, 18]), np.array([[8, 4, 12, 9]])
-    )
-    expected = np.zeros((20, 30), bool)
-    expected[2:18, 5:25], expected[4:9, 8:12] = True, False
-    assert np.array_equal((np.array(painted) != pixels).any(-1), expected)
+    assert scores["flip_rate_masked"] == pytest.approx(100 / 3)
+    assert scores["counts"]["flip_rate_masked"] == 3
+    edit = read_edits(Split(workspace, "dev"))["masked"]["6100"]
+    assert (edit.boxes, edit.spared) == (((50, 0, 90, 40),), ((0, 0, 40, 40),))
 
 
 def test_consensus_on_back_translations_is_labelled(workspace, bert):

@@ -111,10 +111,10 @@ def add_edits(
     settings = stored_settings(workspace, name).plain()
     config = parse(EditConfig, settings | ({"detector": detector} if detector else {}), "Options")
     made = edit_images(workspace, name, config, force, executor).summary
-    reasons = "".join(f" {n:,} left out: {why}." for why, n in made["left_out"].items())
+    reasons = "; ".join(f"{why}, {n:,}" for why, n in made["left_out"].items())
     log(
         f"Edits: {made['share_edited']:.0%} of the questions have one, on objects that "
-        f"{made['detector']} found (--detector).{reasons}"
+        f"{made['detector']} found (--detector)." + f" Left out: {reasons}." * bool(reasons)
     )
     split = Split(workspace, name)
     if for_runs and split.available("features") and not split.store.imported:

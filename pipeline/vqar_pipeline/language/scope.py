@@ -19,7 +19,7 @@ ABOUT_THE_THING = re.compile(
     re.VERBOSE,
 )
 # These only say which things are meant.
-PLACING = re.compile(r"(?<!\bis)(?<!\bare) in the (sky|background|room)\b|\beach other\b")
+PLACING = re.compile(r"(?<!what is)(?<!what's) in the (sky|background|room)\b|\beach other\b")
 
 
 def reaches_further(question: str, answer_is_detected: bool) -> bool:

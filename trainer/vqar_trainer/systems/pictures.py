@@ -96,8 +96,9 @@ class PictureSystem:
 
     def try_out(self, asks: Sequence[Ask]) -> float:
         """Ask about a few pictures, so that a fault shows early. Returns the seconds for one."""
-        if jobs := self._pending(asks)[: self.model.at_once]:
-            self._ask(jobs, announce=False)
+        if jobs := self._pending(asks):
+            with start_workers(self.executor, partial(Worker, self.model)) as workers:
+                self._time(jobs, workers)
         return self._seconds
 
     def pictures_to_ask(self, asks: Sequence[Ask]) -> int:
@@ -138,19 +139,24 @@ class PictureSystem:
                 questions[key[0]][ask.question] = None
         return [Job(key, pictures[key], list(questions[key])) for key in sorted(pictures)]
 
-    def _ask(self, jobs: list[Job], announce: bool = True) -> None:
+    def _ask(self, jobs: list[Job]) -> None:
         with start_workers(self.executor, partial(Worker, self.model)) as workers:
-            if not self._seconds:
-                self._run(jobs[: self.model.at_once], workers)
-                jobs = jobs[self.model.at_once :]
-            if jobs and announce:
+            if jobs := jobs if self._seconds else self._time(jobs, workers):
                 count = sum(len(job.questions) for job in jobs)
                 log(
                     f"{self.name} has {count:,} {self.unit} to answer on {len(jobs):,} pictures, "
                     f"in about {duration(len(jobs) * self._seconds)}."
                 )
-            if jobs:
                 self._run(jobs, workers)
+
+    def _time(self, jobs: list[Job], workers: Workers) -> list[Job]:
+        """The jobs that are left. A first round is slow, so a second is timed if that is cheap."""
+        lanes = self.model.at_once
+        self._run(jobs[:lanes], workers)
+        if not jobs[lanes:] or self._seconds * lanes > SHARD_SECONDS:
+            return jobs[lanes:]
+        self._run(jobs[lanes : 2 * lanes], workers)
+        return jobs[2 * lanes :]
 
     def _run(self, jobs: list[Job], workers: Workers) -> None:
         if not self.model.identity:

@@ -1,6 +1,7 @@
 """BLIP's question-answering class, with one pass of the vision tower for a picture."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from PIL import Image
@@ -8,11 +9,16 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from vqar_pipeline.artifacts.answers import Reply
-from vqar_trainer.systems.hub.base import Loaded, additive_mask, in_chunks
+from vqar_trainer.systems.hub.base import Loaded, Settings, additive_mask, in_chunks
 
 
 class Blip(Loaded):
     is_stateless = True
+
+    def __init__(self, model: Any, processor: Any, settings: Settings) -> None:
+        super().__init__(model, processor, settings)
+        for layer in model.text_decoder.bert.encoder.layer:
+            layer.crossattention.self.register_forward_pre_hook(_mask_padding, with_kwargs=True)
 
     def reply_to_prompts(self, picture: Image.Image, prompts: list[str]) -> list[Reply]:
         patches = self.model.vision_model(self.process(picture, None)["pixel_values"])[0]
@@ -36,13 +42,10 @@ class Blip(Loaded):
         return list(encoded.last_hidden_state[0].split(lengths))
 
     def _decode(self, questions: list[Tensor]) -> list[Reply]:
-        """The class's own `generate` lets the decoder attend to a batch's padding."""
         config, device = self.model.config.text_config, questions[0].device
-        present = [torch.ones(len(each), dtype=torch.long, device=device) for each in questions]
         found = self.model.text_decoder.generate(
             input_ids=torch.full((len(questions), 1), config.bos_token_id, device=device),
             encoder_hidden_states=pad_sequence(questions, batch_first=True),
-            encoder_attention_mask=pad_sequence(present, batch_first=True),
             eos_token_id=config.sep_token_id,
             pad_token_id=config.pad_token_id,
             max_new_tokens=self.limit,
@@ -52,3 +55,10 @@ class Blip(Loaded):
             texts = self.tokenizer.batch_decode(found, skip_special_tokens=True)
         ended = [config.sep_token_id in tokens for tokens in found]
         return [Reply(text.strip(), not end) for text, end in zip(texts, ended, strict=True)]
+
+
+def _mask_padding(_: Any, args: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """transformers drops any mask that it is given for cross-attention. Padding is all zeros."""
+    questions = options["encoder_hidden_states"]
+    mask = additive_mask(questions.any(-1), questions.dtype)[0, 0, :, None, None]
+    return args, options | {"encoder_attention_mask": mask}
