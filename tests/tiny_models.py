@@ -130,7 +130,7 @@ def save(folder, kind):
         model = hf.BlipForQuestionAnswering(
             hf.BlipConfig(text_config=text, vision_config=VISION, initializer_range=0.3)
         )
-        for name, weights in model.named_parameters():
+        for weights in model.parameters():
             if weights.ndim > 1:  # the parts' own settings leave some near zero
                 torch.nn.init.normal_(weights, std=0.4)
         processor = hf.BlipProcessor(hf.BlipImageProcessor(**SQUARE), words)

@@ -45,6 +45,9 @@ class Artifacts:
     def overlap(self, split: str = "train") -> pa.Table:
         return self._table("overlap", split)
 
+    def edits(self, split: str = "train") -> pa.Table:
+        return self._table("edits", split)
+
     def regions(self, image_id: str | int, split: str | None = None) -> Regions:
         """`split` is needed only where two splits give one id to different pictures."""
         image_id, opened = str(image_id), self._opened

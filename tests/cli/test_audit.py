@@ -145,6 +145,13 @@ def test_one_answer_to_everything_wins_nothing_and_refusals_never_agree(vqar, em
     assert refusing["figures"]["agreement"]["value"] == 0 and result.scores[2]["refused"] == 32
 
 
+def test_one_reply_to_every_wording_agrees_with_itself(vqar, tmp_path):
+    files = scenes.write(tmp_path)
+    files["questions"].write_text(files["questions"].read_text().replace("the cat have", "it have"))
+    (scores,) = audit(lambda picture, question: "The cat is red.", **files, edits=False).scores
+    assert scores["agreement"] == 100
+
+
 def test_dressed_answers_in_a_results_file_are_right(vqar, empty):
     scenes.add(empty)
     dresses = ["<think>Teal?</think>\n{}", "**{}**", "The cat is {}.", "Answer: {}"]
@@ -223,7 +230,7 @@ def test_mistakes_are_named_before_anything_is_written(vqar, tmp_path):
         assert result.status == 1 and message in result.err and "secret" not in result.err
     assert not Path("workspace").exists()
     command = ("audit", HONEST, *raw, "--no-edits", "--out")
-    assert "q.json exists" in vqar(*command, "q.html").err
+    assert "would replace q.json" in vqar(*command, "q.html", "--force").err
     assert vqar(*command, "page.html").status == vqar(*command, "page.html").status == 0
     with pytest.raises(VqarError, match="must return its answer as text"):
         audit(lambda picture, question: 2, **files)

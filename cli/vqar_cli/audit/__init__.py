@@ -21,7 +21,8 @@ from vqar_pipeline.stages.sample import sample
 from vqar_pipeline.storage.workers import Executor
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.data.references import Scoring
-from vqar_trainer.evaluation.evaluate import choose_questions, evaluate
+from vqar_trainer.evaluation.evaluate import choose_questions, scores_of
+from vqar_trainer.evaluation.outcomes import outcomes_of
 from vqar_trainer.report.report import check_out, write_report
 from vqar_trainer.runs.run import Run
 from vqar_trainer.systems.opening import Named, find_systems, open_systems
@@ -74,10 +75,16 @@ def audit(
     name = sample(workspace, str(split), limit, seed) if limit else str(split)
     names = [each.stem if isinstance(each, Path) else each.name for each in found]
     page = Path(out) if out else workspace.root / "reports" / f"{name}-{_slug(names)}.html"
+    imported = Split(workspace, str(split)).stamp().settings
+    if str(page.with_suffix(".json").resolve()) in imported.values():
+        raise VqarError(
+            f"The report's JSON would replace {page.with_suffix('.json')}. Give another --out."
+        )
     check_out(page, name, names, force or not out)
 
     # Each model answers a little first, so that a fault shows before the long work.
     first = Split(workspace, name)
+    edits = edits and bool(first.images.folder)
     others = [each for each in found if each not in runs]
     tried = open_systems(first, others, executor=executor, ask_again=asking.ask_again)
     for system in tried:
@@ -95,8 +102,11 @@ def audit(
     chosen = choose_questions(opened, asked, scoring, generated)
     if not edits:
         chosen.edits = {}
-    scores = [evaluate(system, chosen) for system in asked]
-    comparison, page = write_report(workspace, asked, chosen, out=page, force=True)
+    outcomes = [outcomes_of(system, chosen) for system in asked]
+    scores = [scores_of(s, chosen, own) for s, own in zip(asked, outcomes, strict=True)]
+    comparison, page = write_report(
+        workspace, asked, chosen, outcomes=outcomes, out=page, force=True
+    )
     return Audit(scores, comparison or {}, page)
 
 

@@ -40,7 +40,7 @@ def run_demo(workspace: Workspace, quick: bool = False, force: bool = False) -> 
     audited = audit(
         AUDITED,
         split="dev",
-        limit=2 if quick else 36,
+        limit=2 if quick else 18,
         workspace=root,
         force=force,
         processor={"do_image_splitting": False},  # one tile of a picture, in place of 17

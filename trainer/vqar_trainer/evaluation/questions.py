@@ -109,7 +109,10 @@ class QuestionSet:
     def differs_from_original(self, replies: Sequence[str | None]) -> np.ndarray:
         """For each wording in a group. A blank agrees with nothing."""
         forms, grouped = self.forms(replies), self.sizes[self.group] > 1
-        return ((forms != forms[self.group]) | (forms == "")) & grouped & was_seen(replies)
+        # The rule reads the wording too, and must not find two answers in one reply.
+        texts = np.array(replies, object)
+        apart = (forms != forms[self.group]) & (texts != texts[self.group])
+        return (apart | (forms == "")) & grouped & was_seen(replies)
 
     def contradicts(self, replies: Sequence[str | None]) -> np.ndarray:
         """True on the original's row of each group that gets several answers."""

@@ -64,7 +64,7 @@ def _worst(trials: Iterable[tuple[str, Any]]) -> list[dict[str, Any]]:
     for cause, flipped in trials:
         asked[cause] += 1
         changed[cause] += int(flipped)
-    known = [cause for cause in asked if changed[cause] and asked[cause] >= FEWEST]
+    known = [cause for cause in asked if changed[cause] > 1 and asked[cause] >= FEWEST]
     known.sort(key=lambda cause: (-_least_rate(changed[cause], asked[cause]), cause))
     return [{"cause": c, "changed": changed[c], "asked": asked[c]} for c in known[:SHOWN]]
 

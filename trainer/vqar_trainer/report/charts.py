@@ -78,7 +78,7 @@ def charts(comparison: Mapping[str, Any], systems: Sequence[Compared]) -> list[C
                 axes.set_xticks(ks)
 
     def flips(axes: Axes) -> None:
-        for position, own in enumerate(figures):
+        for position, own in enumerate(figures if len(figures) > 1 else ()):
             if (x := own.get(flip_rate)) and (y := own.get("vqa_score")):
                 axes.errorbar(
                     x["value"], y["value"], _error_bars(y), _error_bars(x), **look(position)

@@ -12,7 +12,7 @@ from vqar_pipeline.errors import VqarError
 from vqar_trainer.evaluation.evaluate import describe_system
 from vqar_trainer.evaluation.figures import FIGURES
 from vqar_trainer.evaluation.intervals import Estimate, bootstrap, pooled
-from vqar_trainer.evaluation.outcomes import Outcomes, outcomes_of
+from vqar_trainer.evaluation.outcomes import Outcomes
 from vqar_trainer.evaluation.questions import QuestionSet
 from vqar_trainer.evaluation.summary import finite, groups, notes, reason_not_to_rank
 from vqar_trainer.report.causes import causes
@@ -33,13 +33,15 @@ class Compared:
         return next(filter(None, map(reason_not_to_rank, self.about)), None)
 
 
-def ask_all(systems: Sequence[System], questions: QuestionSet) -> list[Compared]:
+def pool_seeds(
+    systems: Sequence[System], questions: QuestionSet, answered: Sequence[Outcomes]
+) -> list[Compared]:
     compared: dict[str, Compared] = {}
     for seeds in _pools(systems):
         name = _without_seed(seeds[0].name) if len(seeds) > 1 else seeds[0].name
         while name in compared:
             name += "'"
-        outcomes = [outcomes_of(system, questions) for system in seeds]
+        outcomes = [answered[systems.index(system)] for system in seeds]
         about = [describe_system(s, questions, o) for s, o in zip(seeds, outcomes, strict=True)]
         runs = [system.run for system in seeds if isinstance(system, Trained)]
         compared[name] = Compared(name, outcomes, runs, about)

@@ -17,9 +17,10 @@ from vqar_pipeline.errors import MissingError, VqarError
 from vqar_pipeline.storage.writing import atomic, refuse_to_overwrite, write_text
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.evaluation.figures import FIGURES
+from vqar_trainer.evaluation.outcomes import Outcomes, outcomes_of
 from vqar_trainer.evaluation.questions import QuestionSet
 from vqar_trainer.report import charts, findings, tables
-from vqar_trainer.report.comparison import ask_all, compare
+from vqar_trainer.report.comparison import compare, pool_seeds
 from vqar_trainer.report.examples import Examples
 from vqar_trainer.report.samples import pipeline_samples
 from vqar_trainer.runs.run import Run
@@ -35,11 +36,15 @@ def write_report(
     systems: Sequence[System] = (),
     questions: QuestionSet | None = None,
     *,
+    outcomes: Sequence[Outcomes] = (),
     baseline: str | None = None,
     out: Path | None = None,
     force: bool = False,
 ) -> tuple[dict[str, Any] | None, Path]:
-    """The comparison, and the page's path. With nothing to compare, the page shows the data."""
+    """The comparison, and the page's path. With nothing to compare, the page shows the data.
+
+    `outcomes` spares asking systems that have been asked already.
+    """
     if not workspace.splits():
         raise MissingError(f"{workspace.root} has no data. Start with `vqar import-questions`.")
     if out:
@@ -49,7 +54,8 @@ def write_report(
     page: dict[str, Any] = {"comparison": None, "uris": uris}
     texts, label = {}, "data"
     if questions:
-        compared = ask_all(systems, questions)
+        outcomes = outcomes or [outcomes_of(system, questions) for system in systems]
+        compared = pool_seeds(systems, questions, outcomes)
         comparison, label = compare(questions, compared, baseline), questions.label
         examples = Examples(questions, compared, uris)
         unsteady = examples.as_csv()

@@ -21,6 +21,7 @@ from vqar_trainer.systems.options import SHORT_ANSWER_PROMPT, SystemOptions, fil
 # The client's, after 429, 5xx and timeouts: about 15 seconds in all, or as the server asks.
 RETRIES = 5
 TRIES_WHEN_EMPTY = 3
+CONNECT_SECONDS = 5
 # Larger pictures go as JPEG, since servers limit a request's size.
 MOST_LOSSLESS_PIXELS = 1_500_000
 
@@ -52,6 +53,7 @@ class Server:
         }
 
     def load(self) -> "Client":
+        notify(f"Connecting to {self.address}.")
         return Client(self)
 
 
@@ -62,7 +64,7 @@ class Client:
             base_url=server.address,
             api_key=self._key or "none",
             max_retries=RETRIES,
-            timeout=server.options.timeout,
+            timeout=openai.Timeout(server.options.timeout, connect=CONNECT_SECONDS),
         )
         self._model = server.model
         self._settings: dict[str, Any] = {"temperature": 0}
@@ -140,7 +142,8 @@ class Client:
             raise self._failure(f"{problem} OPENAI_API_KEY ({error.status_code})") from None
         except openai.APITimeoutError:
             seconds = self.server.options.timeout
-            raise self._failure(f"did not answer in {seconds:g} seconds (--timeout)") from None
+            advice = "If it is up but slow, raise --timeout or lower --concurrency"
+            raise self._failure(f"did not answer in {seconds:g} seconds. {advice}") from None
         except openai.APIConnectionError:
             raise self._failure("cannot be reached. Check the address, and start it") from None
         except openai.RateLimitError:
