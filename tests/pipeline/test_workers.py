@@ -10,10 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from tests import toy
+from tests import scenes, tiny_models, toy
 from tests.pipeline.conftest import ARCHITECTURE, SHAPE_SIZE, shapes
 from tests.pipeline.test_back_translate import ENGLISH
 from tests.pipeline.test_extract_features import add_images
+from vqar_cli.audit import audit
+from vqar_pipeline.artifacts.answers import read_replies
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.stages import back_translate as translation
 from vqar_pipeline.stages import extraction
@@ -156,6 +158,15 @@ def test_with_no_cluster_this_machine_does_the_work(cluster, monkeypatch, tmp_pa
 
 def test_translation_on_two_ray_nodes_gives_the_local_result(cluster, stages):
     assert stages("translate", "ray") == stages("translate", "local")
+
+
+def test_a_hub_model_on_two_ray_nodes_gives_the_local_replies(cluster, tmp_path):
+    files, model = scenes.write(tmp_path), tiny_models.save(tmp_path / "model", "llava")
+    found = []
+    for executor in ("local", "ray"):
+        audit(model, **files, edits=False, executor=executor, workspace=tmp_path / executor)
+        found.append(read_replies(sorted((tmp_path / executor).glob("answers/*/*.parquet"))))
+    assert found[0] == found[1] and len(found[0]) == 32 and len(set(found[0].values())) > 4
 
 
 def test_extraction_on_ray_outlives_a_node_that_dies_midway(cluster, stages, monkeypatch, capsys):

@@ -53,6 +53,8 @@ class Predictor:
         self, run: Named, options: SystemOptions | None = None, workspace: Workspace | None = None
     ) -> None:
         """`run` may be any system that can be shown a picture."""
+        if not workspace and isinstance(run, str | Path) and Path(run, "run.json").is_file():
+            run = Run.at(Path(run))  # and not ./workspace's run of that name
         (found,) = find_systems(workspace or Workspace(), [run], options)
         self._replier = found.load() if isinstance(found, Model) else None
         self.gives_evidence = isinstance(found, Run)

@@ -7,7 +7,7 @@ from vqar_pipeline.artifacts.questions import read_originals, read_questions
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.artifacts.translations import translation_folder
 from vqar_pipeline.core.config import parse
-from vqar_pipeline.core.progress import duration, log
+from vqar_pipeline.core.progress import log
 from vqar_pipeline.language.english import not_english
 from vqar_pipeline.language.pivots import built_in
 from vqar_pipeline.stages.back_translate import TranslateConfig, back_translate
@@ -61,7 +61,7 @@ def outlook(system: PictureSystem, split: Split, edits: bool) -> str:
     if advice and "do_image_splitting" in getattr(system.model, "processor_keys", ()):
         advice += " --processor do_image_splitting=false encodes one tile of each picture."
     return (
-        f"{system.name} will take about {duration(total)}, for at most "
+        f"{system.name} will take about {system.time_for(images + edited)}, for at most "
         f"{round(wordings + 4 * originals * edits):,} more {system.unit}.{advice}"
     )
 

@@ -38,8 +38,8 @@ def _opened(
     from vqar_trainer.runs.run import Run
     from vqar_trainer.systems.opening import find_systems, open_systems
 
-    Split(workspace, split).require("questions")
     found = find_systems(workspace, names, options)
+    Split(workspace, split).require("questions")
     if masked:
         from vqar_pipeline.stages.edit_images import edit_images, stored_settings
         from vqar_pipeline.stages.mask_objects import mask_objects

@@ -101,6 +101,10 @@ class PictureSystem:
                 self._time(jobs, workers)
         return self._seconds
 
+    def time_for(self, pictures: float) -> str:
+        shared = ", divided by the number of workers" * (self.executor != "local")
+        return duration(pictures * self._seconds) + shared
+
     def pictures_to_ask(self, asks: Sequence[Ask]) -> int:
         return len(self._pending(asks))
 
@@ -145,7 +149,7 @@ class PictureSystem:
                 count = sum(len(job.questions) for job in jobs)
                 log(
                     f"{self.name} has {count:,} {self.unit} to answer on {len(jobs):,} pictures, "
-                    f"in about {duration(len(jobs) * self._seconds)}."
+                    f"in about {self.time_for(len(jobs))}."
                 )
                 self._run(jobs, workers)
 
