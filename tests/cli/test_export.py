@@ -1,13 +1,15 @@
 import json
 import re
+import shutil
 from pathlib import Path
 
 import duckdb
 import pyarrow.parquet as pq
 import pytest
 import torch
+from PIL import Image
 
-from tests import toy
+from tests import scenes, toy
 from tests.cli.test_commands import DOCS, tiny
 from vqar_pipeline.api import Artifacts
 from vqar_pipeline.errors import MissingError
@@ -128,3 +130,56 @@ def test_the_python_page_runs(vqar, workspace):
         if "Predictor" not in code:  # which needs a detector, and has its own test
             exec(code, names)
     assert len(names["rephrasings"]) > 100 and names["loss"].isfinite()
+
+
+def test_conversations_move_whole_and_keep_their_answers(vqar, empty):
+    files = scenes.add(empty)
+    vqar("edit-images")
+    for form in ("trl", "sharegpt"):
+        counts = vqar("export", "--split", "dev", "--format", form, "--out", form, "--json").json()
+        assert (counts["conversations"], counts["on_edited_pictures"]) == (48, 16)
+        Path(form).rename(f"moved-{form}")
+    shutil.rmtree(files["images"])
+    (info,) = json.loads(Path("moved-sharegpt/dataset_info.json").read_text()).values()
+    trl, sharegpt = (
+        [json.loads(line) for line in Path(path).read_text().splitlines()]
+        for path in ("moved-trl/metadata.jsonl", f"moved-sharegpt/{info['file_name']}")
+    )
+    for ours, theirs in zip(trl, sharegpt, strict=True):
+        (prompt,), (answer,) = ours["prompt"], ours["completion"]
+        assert (
+            scenes.honest(Image.open(Path("moved-trl", *ours["file_names"])), "")
+            == answer["content"]
+        )
+        assert theirs["messages"] == [prompt | {"content": f"<image>{prompt['content']}"}, answer]
+        assert Path("moved-sharegpt", *theirs["images"]).is_file()
+    assert len({row["image_path"] for row in trl}) == 24
+    assert str(empty.root.parent) not in Path("moved-trl/README.md").read_text()
+
+
+def test_a_set_holds_only_its_split_and_its_pictures_are_upright(vqar, tmp_path):
+    for split, count in (("train", 5), ("dev", 2)):
+        files = scenes.write(tmp_path / split, count)
+        vqar("import-questions", files["questions"], "--images", files["images"], "--split", split)
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    Image.new("RGB", (40, 20)).save(files["images"] / "0.png", exif=turned)
+    (files["images"] / "1.png").write_bytes(b"not a picture")
+    vqar("export", "--format", "trl", "--out", "set")
+    Path("set/pictures/mine.png").touch()
+    command = ("export", "--split", "dev", "--format", "trl", "--out", "set", "--json")
+    assert "--force" in vqar(*command).err and vqar(*command, "--force").json()["left_out"] == 4
+    picture, mine = sorted(Path("set/pictures").iterdir())
+    assert Image.open(picture).size == (20, 40) and mine.name == "mine.png"
+
+
+def test_tables_have_image_paths_and_pictures_only_on_request(vqar, empty):
+    files = scenes.add(empty, count=3)
+    vqar("export", "--split", "dev", "--out", "bare")
+    vqar("export", "--split", "dev", "--out", "whole", "--format", "vqa-json", "--with-images")
+    bare = pq.read_table("bare/questions.parquet").to_pylist()
+    whole = json.loads(Path("whole/questions.json").read_text())["questions"]
+    for first, second in zip(bare, whole, strict=True):
+        original = (files["images"] / first["image_path"]).read_bytes()
+        assert Path("whole", second["image_path"]).read_bytes() == original
+    assert not Path("bare/pictures").exists()

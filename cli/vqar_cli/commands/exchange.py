@@ -100,12 +100,15 @@ def export(
     system: Annotated[str | None, Argument(help="For evalai: the system that answers.")] = None,
     split: SplitName = "train",
     form: Annotated[
-        Literal["parquet", "vqa-json", "evalai"] | None,
+        Literal["parquet", "vqa-json", "trl", "sharegpt", "evalai"] | None,
         Option("--format", help="By default parquet, or evalai for a system."),
     ] = None,
+    images: Annotated[
+        bool, Option("--with-images", help="Copy the pictures too, as trl and sharegpt always do.")
+    ] = False,
     force: Force = False,
 ) -> Output:
-    """Export a split with its rephrasings and Similar pairs, or a system's answers."""
+    """Export a split with its rephrasings for other tools, or a system's answers."""
     if system and form in (None, "evalai"):
         from vqar_pipeline.artifacts.split import Split
         from vqar_trainer.evaluation.evaluate import export_answers
@@ -119,7 +122,9 @@ def export(
     elif not system and form != "evalai":
         from vqar_pipeline.stages import export as stage
 
-        summary = stage.export(workspace, split, form or "parquet", out, force)
+        summary = stage.export(
+            workspace, split, form or "parquet", out, force, images, options.prompt
+        )
     else:
         raise VqarError("A system goes with --format evalai, and the other formats take none.")
     return summary_of(out, summary)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 PUNCTUATION = re.compile(r"""[;/\[\]"{}()=+\\_\-><@`,?!]""")
@@ -94,3 +94,9 @@ def top_answer(answers: Iterable[str | None]) -> str | None:
     """The commonest answer, normalised. Of equals, the first. None is an unknown answer."""
     counts = Counter(normalise(answer) for answer in answers if answer is not None)
     return max(counts, key=counts.__getitem__, default=None)
+
+
+def spelt_top_answer(answers: Sequence[str | None]) -> str | None:
+    """The same, as the first person to give it spelt it."""
+    top = top_answer(answers)
+    return next((answer for answer in answers if answer and normalise(answer) == top), None)

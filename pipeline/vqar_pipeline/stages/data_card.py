@@ -14,7 +14,13 @@ A row whose `rephrasing_of` is set rephrases that question. Its `source` is `giv
 the data. Any other was written by a machine, has its original's image and answers, and has not been
 checked by a person; `similarity` is its cosine with the original under the encoder named below.
 """
+CONVERSATIONS = """\
+Each row is a question about a picture, with its commonest answer. Rows of one `group` ask the same
+thing. Where `edit` is set, a machine has changed a part of the picture that the question is not
+about. Such edits and the generated rephrasings have not been checked by a person.
+"""
 APACHE_MODELS = {
+    "facebook/detr-resnet-50",
     "google-t5/t5-small",
     "google/flan-t5-base",
     "sentence-transformers/all-MiniLM-L6-v2",
@@ -22,7 +28,12 @@ APACHE_MODELS = {
 
 
 def data_card(
-    split: str, stamps: Mapping[str, Stamp], counts: Mapping[str, int], files: Mapping[str, str]
+    split: str,
+    stamps: Mapping[str, Stamp],
+    counts: Mapping[str, int],
+    files: Mapping[str, str],
+    with_pictures: bool,
+    form: str,
 ) -> str:
     # Hugging Face datasets finds the tables by this header.
     configs = [
@@ -35,7 +46,10 @@ def data_card(
     ]
     if "translations" in stamps:
         models += stamps["translations"].summary["models"]
+    if "edits" in stamps:
+        models.append(stamps["edits"].summary["detector"])
     licences = {
+        **({"images": "their owners', which vqar does not know"} if with_pictures else {}),
         "questions and answers": stamps["questions"].summary.get("licence")
         or "those of the source data, whose file states none",
         "models": {_public(model): _licence(model) for model in dict.fromkeys(models)},
@@ -46,11 +60,11 @@ def data_card(
         "Models and licences": licences,
     }
     parts = [
-        f"---\n{yaml.safe_dump({'configs': configs})}---",
+        *[f"---\n{yaml.safe_dump({'configs': configs})}---"] * bool(configs),
         f"# VQA questions with rephrasings: `{split}`",
-        f"Exported by vqar {version('vqar')}. The images are not included.",
+        f"Exported by vqar {version('vqar')}, {'with' if with_pictures else 'without'} its images.",
         _as_text(list(files.values())),
-        COLUMNS.rstrip(),
+        (CONVERSATIONS if form in ("trl", "sharegpt") else COLUMNS).rstrip(),
         *(f"## {title}\n\n{_as_text(content)}" for title, content in sections.items()),
     ]
     return "\n\n".join(parts) + "\n"

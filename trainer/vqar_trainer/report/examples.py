@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from vqar_pipeline.artifacts.overlap import score_floor
-from vqar_pipeline.language.answers import normalise, top_answer
+from vqar_pipeline.language.answers import spelt_top_answer
 from vqar_pipeline.vision.boxes import whole_pixels
 from vqar_pipeline.vision.edits import Edit
 from vqar_trainer.evaluation.outcomes import FLIP_RATES, HIDDEN_REGIONS
@@ -119,9 +119,7 @@ class Examples:
         return {"truth": self._truth(row), "type": kind, "systems": systems}
 
     def _truth(self, row: int) -> str | None:
-        """As people spelt it."""
-        given = self.questions.table["answers"][row].as_py()
-        return next((a for a in given if a and normalise(a) == top_answer(given)), None)
+        return spelt_top_answer(self.questions.table["answers"][row].as_py())
 
     def _said(self, place: int, row: int, kind: str | None = None) -> tuple[str, str]:
         """The reply, and whether it is right or wrong, if that is known."""

@@ -6,9 +6,6 @@ from pydantic import Field, field_validator
 
 from vqar_pipeline.core.config import Config
 
-# LLaVA-1.5's, which lmms-eval and VLMEvalKit use for VQA v2 and GQA.
-SHORT_ANSWER_PROMPT = "{question}\nAnswer the question using a single word or phrase."
-
 
 class SystemOptions(Config):
     # None is the prompt that suits the model.
@@ -29,8 +26,3 @@ class SystemOptions(Config):
         if prompt is not None and "{question}" not in prompt:
             raise ValueError("it must hold {question}")
         return prompt and prompt.replace("\\n", "\n")  # a shell passes the two characters
-
-
-def fill(prompt: str, question: str) -> str:
-    """Not `format`, since prompts hold other braces."""
-    return prompt.replace("{question}", question)

@@ -16,7 +16,8 @@ from PIL import Image
 from vqar_pipeline.artifacts.answers import Reply
 from vqar_pipeline.core.progress import notify
 from vqar_pipeline.errors import VqarError, first_line
-from vqar_trainer.systems.options import SHORT_ANSWER_PROMPT, SystemOptions, fill
+from vqar_pipeline.language.prompts import SHORT_ANSWER_PROMPT, fill
+from vqar_trainer.systems.options import SystemOptions
 
 # The client's, after 429, 5xx and timeouts: about 15 seconds in all, or as the server asks.
 RETRIES = 5

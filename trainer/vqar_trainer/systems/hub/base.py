@@ -12,7 +12,8 @@ from PIL import Image
 from vqar_pipeline.artifacts.answers import Reply
 from vqar_pipeline.core.device import parallel_map
 from vqar_pipeline.errors import VqarError, first_line
-from vqar_trainer.systems.options import SystemOptions, fill
+from vqar_pipeline.language.prompts import fill
+from vqar_trainer.systems.options import SystemOptions
 
 SHORT_LIMIT = 32
 # Of one picture's questions. Attention between them is masked, but still computed.

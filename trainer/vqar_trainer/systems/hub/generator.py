@@ -6,10 +6,11 @@ from PIL import Image
 
 from vqar_pipeline.artifacts.answers import Reply
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.language.prompts import SHORT_ANSWER_PROMPT
 from vqar_pipeline.language.replies import THINK, THOUGHT, is_thinking
 from vqar_trainer.systems.hub import shared_prefix
 from vqar_trainer.systems.hub.base import Loaded, Settings, in_chunks
-from vqar_trainer.systems.options import SHORT_ANSWER_PROMPT, SystemOptions
+from vqar_trainer.systems.options import SystemOptions
 
 THINKING_LIMIT = 4096
 # For models without a chat template, the prompts in their makers' papers.
