@@ -160,6 +160,7 @@ def test_dressed_answers_in_a_results_file_are_right(vqar, empty):
     command = ("evaluate", "--predictions", "r.json", "--split", "dev", "--json")
     scores = vqar(*command).json()
     assert (scores["cs_auc"], scores["agreement"]) == (300, 100)
+    assert vqar("audit", HONEST, "r.json", "--split", "dev", "--json").json()[1]["cs_auc"] == 300
     assert vqar(*command, "--scoring", "official").json()["vqa_score"] == 0
 
 
@@ -261,7 +262,9 @@ def test_a_killed_audit_ends_with_an_unbroken_ones_figures(vqar, empty):
         assert process.wait(120) == -signal.SIGKILL
         process = None
         resumed, total = vqar(*command).json(), len(requests)
-        unbroken = vqar(*command, "--ask-again").json()
+        again = vqar(*command, "--ask-again")
+    unbroken = again.json()
+    assert again.err.index("at most 64 requests") < again.err.index("Asking")
     assert flat(resumed) == flat(unbroken) and resumed["intervals"] == unbroken["intervals"]
     assert len(requests) - total == 64 and total <= 64 + 4  # the picture in hand is asked again
 

@@ -10,7 +10,7 @@ from vqar_cli.audit.preparing import (
     add_features,
     add_rephrasings,
     import_split,
-    outlook,
+    try_out,
 )
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.config import parse
@@ -89,9 +89,11 @@ def audit(
     tried = open_systems(first, others, executor=executor, ask_again=asking.ask_again)
     for system in tried:
         if isinstance(system, PictureSystem):
-            log(outlook(system, first, edits))
+            try_out(system, first, edits)
 
-    generated = add_rephrasings(workspace, name, pivots, force, executor)
+    # A results file cannot answer rephrasings that are made after it.
+    has_files = any(isinstance(each, Path) for each in found)
+    generated = not has_files and add_rephrasings(workspace, name, pivots, force, executor)
     for run in runs:
         add_features(workspace, name, run, executor)
     if edits:

@@ -18,6 +18,7 @@ from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
 from vqar_pipeline.stages.mask_objects import mask_objects
 from vqar_pipeline.storage.stamp import read_stamp
 from vqar_pipeline.storage.workers import Executor
+from vqar_pipeline.vision.edits import KINDS
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.evaluation.questions import asks_of
 from vqar_trainer.runs.run import Run
@@ -45,25 +46,24 @@ def import_split(workspace: Workspace, split: str | None, config: ImportConfig, 
     return split
 
 
-def outlook(system: PictureSystem, split: Split, edits: bool) -> str:
-    """How long a system will take, from its first answers."""
+def try_out(system: PictureSystem, split: Split, edits: bool) -> None:
+    """Say how much there is to ask, and from the first answers how long that will take."""
     split.require("questions")
     asks = asks_of(read_questions(split.workspace, split.name))
+    if not (jobs := system.pending(asks)):
+        return
+    originals = len(read_originals(split.workspace, split.name))
+    generated = 0 if _has_own_rephrasings(split) else RephraseConfig().per_question
+    given = sum(len(job.questions) for job in jobs)
+    most = given + originals * (generated + len(KINDS) * edits)
+    log(f"{system.name} will get at most {most:,} {system.unit}.")
     seconds = system.try_out(asks)
-    if not (images := system.pictures_to_ask(asks)):
-        return f"{system.name} has answered these questions before, and is asked only what is new."
-    share = images / len(split.images.ids)
-    originals = share * len(read_originals(split.workspace, split.name))
-    wordings = share * len(asks) if _has_own_rephrasings(split) else 4 * originals
-    edited = EDITED * PICTURES_WHEN_EDITED * (images + originals) / 2 * edits
-    total = seconds * (images + edited)
-    advice = " --limit N takes a sample." * (total > LONG_SECONDS)
+    edited = EDITED * PICTURES_WHEN_EDITED * (len(split.images.ids) + originals) / 2 * edits
+    pictures = len(system.pending(asks)) + edited
+    advice = " --limit N takes a sample." * (seconds * pictures > LONG_SECONDS)
     if advice and "do_image_splitting" in getattr(system.model, "processor_keys", ()):
         advice += " --processor do_image_splitting=false encodes one tile of each picture."
-    return (
-        f"{system.name} will take about {system.time_for(images + edited)}, for at most "
-        f"{round(wordings + 4 * originals * edits):,} more {system.unit}.{advice}"
-    )
+    log(f"{system.name} will take about {system.time_for(pictures)}.{advice}")
 
 
 def _has_own_rephrasings(split: Split) -> bool:

@@ -86,6 +86,8 @@ def _ask_and_score(system: System, questions: QuestionSet) -> Outcomes:
     replies = list(system.answer(asks))
     if len(replies) != len(asks):
         raise VqarError(f"{system.name} gave {len(replies):,} answers to {len(asks):,} questions.")
+    if not was_seen(replies).any():
+        raise VqarError(f"None of the images of {questions.split.name} can be read.")
     answers, rest, edited = replies[:count], iter(replies[count:]), dict[str, Answers]()
     for kind, rows in wanted.items():
         edited[kind] = [next(rest) if row in rows else None for row in range(count)]

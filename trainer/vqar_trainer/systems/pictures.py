@@ -90,13 +90,13 @@ class PictureSystem:
         return True
 
     def answer(self, asks: Sequence[Ask]) -> list[str | None]:
-        if jobs := self._pending(asks):
+        if jobs := self.pending(asks):
             self._ask(jobs)
         return [self._replies[self._key(ask)].text for ask in asks]
 
     def try_out(self, asks: Sequence[Ask]) -> float:
         """Ask about a few pictures, so that a fault shows early. Returns the seconds for one."""
-        if jobs := self._pending(asks):
+        if jobs := self.pending(asks):
             with start_workers(self.executor, partial(Worker, self.model)) as workers:
                 self._time(jobs, workers)
         return self._seconds
@@ -104,9 +104,6 @@ class PictureSystem:
     def time_for(self, pictures: float) -> str:
         shared = ", divided by the number of workers" * (self.executor != "local")
         return duration(pictures * self._seconds) + shared
-
-    def pictures_to_ask(self, asks: Sequence[Ask]) -> int:
-        return len(self._pending(asks))
 
     def describe(self, asks: Sequence[Ask]) -> dict[str, Any]:
         replies = [self._replies[self._key(ask)] for ask in asks]
@@ -135,7 +132,7 @@ class PictureSystem:
     def _folder(self) -> ShardFolder:
         return answer_folder(self.split.workspace, self.model.identity or {})
 
-    def _pending(self, asks: Sequence[Ask]) -> list[Job]:
+    def pending(self, asks: Sequence[Ask]) -> list[Job]:
         pictures, questions = {}, defaultdict[str, dict[str, None]](dict)
         for ask in asks:
             if (key := self._key(ask)) not in self._replies:
