@@ -14,7 +14,6 @@ from vqar_cli.audit.preparing import (
 )
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.config import parse
-from vqar_pipeline.core.progress import log
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.stages.import_questions import ImportConfig
 from vqar_pipeline.stages.sample import sample
