@@ -45,6 +45,10 @@ def test_an_answer_is_found_in_any_dress_and_stays_itself(dress):
     [
         (CLOSED, "Yes, there is a **cat** on the bed.", "yes"),
         (CLOSED, "No. There is only a dog.", "no"),
+        (CLOSED, "There is no cat in the picture.", "no"),
+        (CLOSED, "There is a cat.", "yes"),
+        (CLOSED, "There is a dog.", "there is dog"),
+        ("Is there a red cat?", "There is a cat.", "there is cat"),
         (CLOSED, "Yes and no", "yes and no"),
         (CLOSED, "Yes, no", "yes no"),
         (COUNT, "There are two.", "2"),

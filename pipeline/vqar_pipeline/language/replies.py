@@ -42,6 +42,7 @@ CONCLUSION = re.compile(r"(?:so|therefore|thus|hence)\b,?\s+(.+)", re.IGNORECASE
 YES_OR_NO = re.compile(
     r"(yes|no) ?[,.!;:\u2013\u2014-]\s*(?!(?:or )?(?:yes|no)\W*$)\S", re.IGNORECASE
 )
+THERE_IS = re.compile(r"there (?:is|are)(n't| not| no)? (.+)", re.IGNORECASE)
 OPEN_QUESTION = re.compile(r"\b(what|which|who|whose|where|when|why|how|name|count)\b")
 COUNTING = re.compile(r"\b(how many|number of|count)\b")
 NOT_A_PLAIN_COUNT = re.compile(
@@ -53,6 +54,7 @@ FRAME = COPULA | set(
     picture image photo shown""".split()
 )
 LINKS = set("in on at of to with by under behind near".split())
+UNSAID = set(stems(" ".join([*FRAME, "any", "in"])))
 REFUSAL = re.compile(
     r"(sorry,? (but )?)?(i'm|i am) (sorry|afraid|unable|not able|not sure)\b"
     r"|as an ai\b|i apologi[sz]e"
@@ -96,6 +98,9 @@ def short_answer(reply: str, question: str) -> str:
     is_open = bool(OPEN_QUESTION.search(question)) or " or " in question
     if not OPEN_QUESTION.match(question) and (polar := YES_OR_NO.match(sentence)):
         return polar[1]
+    stated = re.match(r"(is|are) there ", question) and THERE_IS.match(sentence)
+    if stated and asked and not (set(stems(stated[2])) ^ asked) - UNSAID:
+        return "no" if stated[1] else "yes"
     if len(bold) == 1 and not (only := bold.pop()).endswith(":") and not _is_denied(text):
         sentence = only
     if COUNTING.search(question) and (count := _count(sentence, question)):
