@@ -30,7 +30,7 @@ def artifact_states(workspace: Workspace) -> list[Entry]:
         for name in workspace.splits()
         for kind in (*KINDS, *["edits"] * workspace.edits(name).exists())
     }
-    stored = sorted(workspace.root.glob("answers/*/"))
+    stored = sorted({shard.parent for shard in workspace.root.glob("answers/*/*.parquet")})
     checks |= {f"answers/{path.name}": partial(_answers, path) for path in stored}
     checks |= {f"runs/{n}": partial(_run, data, Run(workspace, n)) for n in workspace.runs()}
     return [_entry(name, check) for name, check in checks.items()]

@@ -21,9 +21,10 @@ def findings(system: Mapping[str, Any]) -> list[str]:
         subject = "It" if lines else name
         return [*lines, f"{subject} {system['not_ranked']}, so its steadiness wins nothing."]
     if "agreement" in value:
+        groups = figures["agreement"]["count"]
         lines.append(
             f"{'It' if lines else name} gives one answer to every wording of a question "
-            f"{value['agreement']:.0f}% of the time."
+            f"{value['agreement']:.0f}% of the time, over {groups:,} questions."
         )
     if when := system.get("vqa_score_when"):
         lines.append(
