@@ -21,6 +21,7 @@ from vqar_trainer.systems.hub import HubModel, base
 from vqar_trainer.systems.hub.generator import Generator
 from vqar_trainer.systems.opening import find_systems
 from vqar_trainer.systems.options import SystemOptions
+from vqar_trainer.systems.server import Server
 
 QUESTIONS = [wording.format(thing) for wording in toy.WORDINGS for thing in ("cat", "red cup")]
 QUESTIONS += ["What color is the cat? Which", "Which?"]
@@ -209,3 +210,13 @@ def test_a_gated_model_and_too_little_memory_each_get_one_message(saved, monkeyp
     monkeypatch.setattr("vqar_trainer.systems.hub.find_adapter_config_file", refuse)
     with pytest.raises(VqarError, match=r"owner/model is gated.*hf auth login"):
         HubModel("owner/model", SystemOptions())
+
+
+@pytest.mark.parametrize(
+    ("kind", "ending"), [("smolvlm", "brief answer."), ("llava", "or phrase.")]
+)
+def test_a_model_gets_its_makers_prompt_here_and_behind_a_server(saved, kind, ending):
+    folder, options = str(saved(kind)), SystemOptions()
+    assert HubModel(folder, options).identity["prompt"].endswith(ending)
+    for name in (folder, f"maker/{kind.upper()}-7B"):
+        assert Server(name, "http://localhost:8000", options).prompt.endswith(ending)

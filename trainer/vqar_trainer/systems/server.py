@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,9 +15,10 @@ import openai
 from PIL import Image
 
 from vqar_pipeline.artifacts.answers import Reply
+from vqar_pipeline.core.files import read_json
 from vqar_pipeline.core.progress import notify
 from vqar_pipeline.errors import VqarError, first_line
-from vqar_pipeline.language.prompts import SHORT_ANSWER_PROMPT, fill
+from vqar_pipeline.language.prompts import chat_prompt, fill
 from vqar_trainer.systems.options import SystemOptions
 
 # The client's, after 429, 5xx and timeouts: about 15 seconds in all, or as the server asks.
@@ -44,7 +46,7 @@ class Server:
         self.model, self.name = name, title or name
         self.options, self.at_once = options, options.concurrency
         self.address = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/') or '/v1'}"
-        self.prompt = options.prompt or SHORT_ANSWER_PROMPT
+        self.prompt = options.prompt or chat_prompt(_family(name))
         self.identity: dict[str, Any] | None = {
             "model": name,
             "server": self.address,
@@ -56,6 +58,12 @@ class Server:
     def load(self) -> "Client":
         notify(f"Connecting to {self.address}.")
         return Client(self)
+
+
+def _family(name: str) -> str:
+    """A server on this machine may know the model by its folder, whose name says nothing."""
+    config = Path(name) / "config.json"
+    return str(read_json(config).get("model_type", name)) if config.is_file() else name
 
 
 class Client:

@@ -6,7 +6,7 @@ from PIL import Image
 
 from vqar_pipeline.artifacts.answers import Reply
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.language.prompts import SHORT_ANSWER_PROMPT
+from vqar_pipeline.language.prompts import chat_prompt
 from vqar_pipeline.language.replies import THINK, THOUGHT, is_thinking
 from vqar_trainer.systems.hub import shared_prefix
 from vqar_trainer.systems.hub.base import Loaded, Settings, in_chunks
@@ -35,9 +35,8 @@ class Generator(Loaded):
     def settings_for(
         cls, name: str, config: Any, processor: Any, options: SystemOptions
     ) -> Settings:
-        usual = PUBLISHED_PROMPTS.get(config.model_type)
-        prompt = options.prompt or (SHORT_ANSWER_PROMPT if processor.chat_template else usual)
-        if not prompt:
+        usual = chat_prompt if processor.chat_template else PUBLISHED_PROMPTS.get
+        if not (prompt := options.prompt or usual(config.model_type)):
             raise VqarError(
                 f"{name} has no chat template, so it may only caption images. If it does answer "
                 'questions, give its whole prompt, as in --prompt "<image>Q: {question} A:".'
