@@ -34,12 +34,12 @@ def serving(script, models=("served",)):
 
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            image, text = body["messages"][0]["content"]
-            data = base64.b64decode(image["image_url"]["url"].partition(",")[2])
+            picture, prompt = None, body["messages"][0]["content"]
+            if not isinstance(prompt, str):
+                data = base64.b64decode(prompt[0]["image_url"]["url"].partition(",")[2])
+                picture, prompt = Image.open(io.BytesIO(data)), prompt[1]["text"]
             key = self.headers["Authorization"].removeprefix("Bearer ")
-            requests.append(
-                request := Request(Image.open(io.BytesIO(data)), text["text"], key, body)
-            )
+            requests.append(request := Request(picture, prompt, key, body))
             result = script(request)
             result = completion(result) if isinstance(result, str) else result
             self.send(*result if isinstance(result, tuple) else (200, result))

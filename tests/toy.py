@@ -140,7 +140,7 @@ def add_translations(workspace, split, candidates_of):
     with folder.locked():
         round_trips = [(text, candidates_of(text)) for text in wordings]
         translations.write_shard(folder.path / "000000.parquet", "toy", round_trips, stamp)
-        folder.write_manifest(stamp.with_(fingerprint=translations.shards_fingerprint(folder)))
+        folder.write_manifest(stamp.with_(fingerprint=folder.fingerprint()))
 
 
 def other_wordings(text):
@@ -178,7 +178,7 @@ def build(folder, bert, images=60, shortcut=0.0, object_signal=1.0, asked=2):
         add_split(workspace, split, questions)
     add_features(workspace, regions)
     add_translations(workspace, "train", other_wordings)
-    build_rephrase(workspace, "train", RephraseConfig(encoder=bert, threshold=-1))
+    build_rephrase(workspace, "train", RephraseConfig(encoder=bert, threshold=-1, entailment=None))
     build_similar(workspace, "train", SimilarConfig(encoder=bert, threshold=0.5))
     index_overlap(workspace, "train", OverlapConfig())
     return workspace

@@ -23,7 +23,7 @@ PANELS = {
     "Import and export": (exchange, "download import-questions import-features split export"),
     "Prepare data": (
         stages,
-        "extract-features back-translate build-batches index-overlap edit-images",
+        "extract-features paraphrase back-translate build-batches index-overlap edit-images",
     ),
     "Train": (models, "train recipes"),
     "Score": (scoring, "evaluate report predict"),

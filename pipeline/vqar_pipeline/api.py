@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from vqar_pipeline.artifacts.paraphrases import paraphrase_folder, read_paraphrases
+from vqar_pipeline.artifacts.rephrasings import with_kinds
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.artifacts.translations import read_translations
 from vqar_pipeline.errors import VqarError
@@ -28,12 +30,16 @@ class Artifacts:
     def questions(self, split: str = "train") -> pa.Table:
         return self._table("questions", split)
 
+    def paraphrases(self, split: str = "train") -> pa.Table:
+        Split(self.workspace, split).require("paraphrases")
+        return read_paraphrases(paraphrase_folder(self.workspace, split))
+
     def translations(self, split: str = "train") -> pa.Table:
         Split(self.workspace, split).require("translations")
         return read_translations(self.workspace, split)
 
     def rephrasings(self, split: str = "train") -> pa.Table:
-        return self._table("rephrase", split)
+        return with_kinds(self._table("rephrase", split))
 
     def rejects(self, split: str = "train") -> pa.Table:
         Split(self.workspace, split).require("rephrase")

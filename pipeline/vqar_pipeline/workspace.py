@@ -22,6 +22,12 @@ class Workspace:
     def translations(self, split: str) -> Path:
         return self.root / "translations" / checked_name(split)
 
+    def paraphrases(self, split: str) -> Path:
+        return self.root / "paraphrases" / checked_name(split)
+
+    def entailments(self, model: str) -> Path:
+        return self.root / "entailments" / model
+
     def rephrase(self, split: str) -> Path:
         return self._table("batches/rephrase", split)
 

@@ -16,7 +16,6 @@ import yaml
 from tests import scenes, tiny_detectors, tiny_models
 from tests.cli.test_commands import DOCS, tiny
 from tests.cli.test_report import HOSTILE, Page, answer_all
-from tests.pipeline.conftest import marian  # noqa: F401
 from tests.pipeline.test_back_translate import ENGLISH
 from tests.scripted_server import serving
 from vqar_cli.audit import audit
@@ -173,7 +172,7 @@ def test_markup_and_formulas_stay_text(vqar, tmp_path):
     assert '"-5"' in line and "\"'=1+1 <i>" in line
 
 
-def test_from_raw_files_with_a_hub_model_a_server_a_run_and_a_file(vqar, tmp_path, bert, marian):  # noqa: F811
+def test_from_raw_files_with_a_hub_model_a_server_a_run_and_a_file(vqar, tmp_path, bert, marian):
     files, model = (
         scenes.write(tmp_path, 6, rephrased=False),
         tiny_models.save(tmp_path / "vlm", "llava"),

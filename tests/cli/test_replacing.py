@@ -12,7 +12,6 @@ import yaml
 from tests import tiny_detectors, toy
 from tests.cli.test_commands import states
 from tests.cli.test_faults import cut, flip
-from tests.pipeline.conftest import marian  # noqa: F401
 from tests.pipeline.test_back_translate import ENGLISH, add_questions
 from tests.pipeline.test_import_features import bottom_up
 from vqar_cli.commands.status import artifact_states

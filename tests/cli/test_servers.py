@@ -14,7 +14,7 @@ from PIL import Image
 from tests import scenes, tiny_models, toy
 from tests.scripted_server import completion, serving
 from vqar_pipeline.artifacts.answers import read_replies
-from vqar_trainer.systems import server
+from vqar_pipeline.language import chat_server
 
 KEY = "sk-not-a-real-key"
 
@@ -77,7 +77,7 @@ def test_a_fault_that_stays_stops_and_is_never_a_wrong_answer(evaluate, empty, f
 
 
 def test_a_server_that_is_down_or_hangs_gets_one_message(evaluate, empty, monkeypatch):
-    monkeypatch.setattr(server, "RETRIES", 0)
+    monkeypatch.setattr(chat_server, "RETRIES", 0)
     assert "cannot be reached" in evaluate(f"http://127.0.0.1:{free_port()}").err
     with serving(lambda request: time.sleep(1) or "late") as (address, _):
         assert "did not answer in 0.1 seconds" in evaluate(address, "--timeout", 0.1).err

@@ -13,6 +13,7 @@ import pytest
 from tests import toy
 from vqar_pipeline.api import Artifacts
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.language.changes import Change
 from vqar_pipeline.storage.stamp import FORMAT
 from vqar_pipeline.workspace import Workspace
 
@@ -26,6 +27,7 @@ def stored(request, tmp_path):
 def test_every_artifact_is_current_and_reads_as_its_file_does(vqar, stored):
     states = {each["artifact"]: each["state"] for each in vqar("status", "--json").json()}
     assert set(states.values()) == {"done", "missing"}
+    assert states.pop("paraphrases/train") == "missing"
     assert all(state == "done" for name, state in states.items() if name.endswith("/train"))
     artifacts = Artifacts(stored.root)
     for reader, path in [
@@ -36,7 +38,9 @@ def test_every_artifact_is_current_and_reads_as_its_file_does(vqar, stored):
         (artifacts.similar, stored.similar),
         (artifacts.overlap, stored.overlap),
     ]:
-        assert reader("train").to_pylist() == pq.read_table(path("train")).to_pylist()
+        file = pq.read_table(path("train"))
+        assert reader("train").select(file.column_names).to_pylist() == file.to_pylist()
+    assert {*artifacts.rephrasings()["kind"].to_pylist()} <= {*Change}
     with h5py.File(stored.features / "000000.h5") as file:
         for row, image_id in enumerate(file["image_id"].asstr()):
             for name in ("features", "boxes", "labels", "scores", "background"):

@@ -1,14 +1,15 @@
 import csv
 from collections import Counter
 from itertools import combinations
+from random import Random
 
 import pyarrow.parquet as pq
 import pytest
 
 from tests import toy
-from vqar_pipeline.language.guard import rejection_reason
+from vqar_pipeline.language.guard import objection, word_difference
 from vqar_pipeline.language.pivots import MARIAN
-from vqar_pipeline.language.selection import CandidateFilter, FilterConfig
+from vqar_pipeline.language.selection import Candidate, CandidateFilter, FilterConfig, Verdict, draw
 from vqar_pipeline.language.words import wording_key
 from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
 
@@ -86,8 +87,60 @@ from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
     ],
 )
 def test_guard(question, candidate, reason):
-    assert rejection_reason(question, candidate) == reason
-    assert rejection_reason(candidate, question) == reason
+    assert word_difference(question, candidate) == reason
+    assert word_difference(candidate, question) == reason
+    assert bool(objection(question, candidate)) == bool(reason)
+
+
+@pytest.mark.parametrize(
+    ("question", "candidate", "reason"),
+    [
+        ("What kind of bird is that?", "Is that some kind of bird?", "question kind"),
+        ("Is the soup hot or cold?", "Has the soup cooled?", "question kind"),
+        ("Where was this filmed?", "When did they film this?", "question kind"),
+        ("How many owls are there?", "Name the owls that you see.", "question kind"),
+        ("Are all the cups full?", "Is any one of the mugs filled?", "scope"),
+        ("Is the dog chasing the cat?", "Would you say the cat is chasing the dog?", "roles"),
+        ("What does the vase stand on?", "What stands on the vase?", "roles"),
+        ("Which tree is nearest?", "Name the tree that is farthest.", "side"),
+        ("Is the pole taller than the wall?", "Is the pole wider than that wall?", "comparison"),
+        ("Can horses eat this?", "Are horses feeding on this?", "tense"),
+        ("Is he jumping?", "Is he about to leap?", "tense"),
+        ("Are there three kites?", "Can you spot four kites?", "number"),
+        ("Is the column > 20?", "Would you call the column < 20?", "symbol"),
+        ("Does it contain vitamin A?", "Is there a vitamin in it?", "symbol"),
+        ("Who is wearing a hat?", "Who hasn't got a hat on?", "negation"),
+        ("Is he not tall and happy?", "Is he tall and not happy?", "negation"),
+        ("Is he wearing glasses?", "Is he wearing glass?", "content"),
+        ("Is there a zebra?", "Is it a zebra?", "grammar"),
+        ("What is on the plate?", "What is the plate?", "grammar"),
+        ("Is the man painting?", "Is the man painted?", "grammar"),
+        ("Are the birds white?", "Are any birds white?", "grammar"),
+        ("Does the man have a hat?", "Is the man a hat?", "grammar"),
+        ("What color is the girl's coat?", "What color is the coat girl?", "garbled"),
+        ("How many owls are there?", "Count the owls.", None),
+        ("Is the oven gas or electric?", "Which is it, a gas oven or an electric one?", None),
+        ("On which side is the cup?", "Is the mug on the left or the right?", None),
+        ("Is the door open?", "Has the door been left ajar?", None),
+        ("Are there two cats?", "Is a pair of cats present?", None),
+        ("What color is the van?", "Tell me the shade of that van.", None),
+    ],
+)
+def test_what_no_entailment_model_may_overrule(question, candidate, reason):
+    found = objection(question, candidate)
+    assert (found.reason if found and found.is_final else None) == reason
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_judging_only_what_is_drawn_gives_what_judging_all_would(seed):
+    chance = Random(seed)
+    pool = [Candidate("q", str(n), "", chance.choice("abcd")) for n in range(12)]
+    verdicts = {c: Verdict(*c[:3], 1, chance.choice([None, "meaning"])) for c in pool}
+    passing = [each for each in pool if not verdicts[each].reason]
+    (drawn,), judged = draw([pool], 3, lambda some: {each: verdicts[each] for each in some})
+    assert drawn == draw([passing], 3, lambda _: verdicts)[0][0]
+    assert len({each.kind for each in drawn}) == min(3, len({each.kind for each in passing}))
+    assert all(verdict.reason or each in drawn for each, verdict in judged.items())
 
 
 def test_wordings_that_differ_in_a_sign_are_two_wordings_with_two_meanings():
@@ -95,7 +148,7 @@ def test_wordings_that_differ_in_a_sign_are_two_wordings_with_two_meanings():
     values += "|C++|C#|R&B|RB|5'|5\"|+|-|कल|काल"
     for first, second in combinations([f"Is it {v} here?" for v in values.split("|")], 2):
         assert wording_key(first) != wording_key(second)
-        assert rejection_reason(first, second), (first, second)
+        assert word_difference(first, second), (first, second)
 
 
 @pytest.mark.parametrize(
@@ -187,7 +240,8 @@ def test_selection(empty):
     ]
     toy.add_split(empty, "train", rows)
     toy.add_translations(empty, "train", lambda text: [*good, "HOW MANY  DOGS!", *bad])
-    stamp = build_rephrase(empty, "train", RephraseConfig(threshold=0.8))
+    config = RephraseConfig(threshold=0.8, entailment=None)
+    stamp = build_rephrase(empty, "train", config)
 
     kept = pq.read_table(empty.rephrase("train")).to_pylist()
     draws = [{row["rephrasing"] for row in kept if row["question_id"] == str(n)} for n in range(9)]
@@ -196,7 +250,7 @@ def test_selection(empty):
     rejects = pq.read_table(empty.rejects("train")).to_pylist()
     assert {row["candidate"]: row["reason"] for row in rejects} == bad
     empty.rephrase("train").unlink()
-    assert build_rephrase(empty, "train", RephraseConfig(threshold=0.8)) == stamp
+    assert build_rephrase(empty, "train", config) == stamp
 
 
 def test_candidates_from_a_file(empty, tmp_path):
@@ -213,7 +267,7 @@ def test_candidates_from_a_file(empty, tmp_path):
     lines = [f"is the sofa on the left;{text}" for text in [*good, "Is the sofa on the right?"]]
     path = tmp_path / "llm.csv"
     path.write_text("\n".join(["Question;Candidate", *lines, "Why?;How come?"]))
-    config = RephraseConfig(candidates=path, per_question=0, threshold=0.7)
+    config = RephraseConfig(candidates=path, per_question=0, threshold=0.7, entailment=None)
     stamp = build_rephrase(empty, "train", config)
     kept = pq.read_table(empty.rephrase("train")).to_pydict()
     assert sorted(kept["rephrasing"]) == sorted(good) and set(kept["source"]) == {"llm"}

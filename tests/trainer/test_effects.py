@@ -9,7 +9,7 @@ import torch
 from tests import toy
 from tests.toy import evaluate_run
 from vqar_pipeline.artifacts.features import FeatureStore
-from vqar_pipeline.language.recasting import recast
+from vqar_pipeline.language.grammar import recast
 from vqar_pipeline.language.words import tokens
 from vqar_pipeline.stages.index_overlap import OverlapConfig, index_overlap
 from vqar_pipeline.vision.regions import Regions

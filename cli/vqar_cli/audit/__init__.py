@@ -9,11 +9,13 @@ from vqar_cli.audit.preparing import (
     add_edits,
     add_features,
     add_rephrasings,
+    has_own_rephrasings,
     import_split,
     try_out,
 )
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.config import parse
+from vqar_pipeline.core.progress import log
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.stages.import_questions import ImportConfig
 from vqar_pipeline.stages.sample import sample
@@ -44,6 +46,7 @@ def audit(
     limit: int | None = None,
     seed: int = 0,
     pivots: str | None = None,
+    rephrase: bool = False,
     detector: str | None = None,
     edits: bool = True,
     scoring: Scoring = "normalised",
@@ -84,15 +87,19 @@ def audit(
     # Each model answers a little first, so that a fault shows before the long work.
     first = Split(workspace, name)
     edits = edits and bool(first.images.folder)
+    rephrase = rephrase or bool(pivots) or not has_own_rephrasings(first)
     others = [each for each in found if each not in runs]
     tried = open_systems(first, others, executor=executor, ask_again=asking.ask_again)
     for system in tried:
         if isinstance(system, PictureSystem):
-            try_out(system, first, edits)
+            try_out(system, first, rephrase, edits)
 
     # A results file cannot answer rephrasings that are made after it.
-    has_files = any(isinstance(each, Path) for each in found)
-    generated = not has_files and add_rephrasings(workspace, name, pivots, force, executor)
+    generated = False
+    if rephrase and not any(isinstance(each, Path) for each in found):
+        generated = add_rephrasings(workspace, name, pivots, force, executor)
+    elif not rephrase:
+        log("Rephrasings: the question file's own.")
     for run in runs:
         add_features(workspace, name, run, executor)
     if edits:

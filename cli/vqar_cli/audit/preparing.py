@@ -5,17 +5,16 @@ from itertools import count
 
 from vqar_pipeline.artifacts.questions import read_originals, read_questions
 from vqar_pipeline.artifacts.split import Split
-from vqar_pipeline.artifacts.translations import translation_folder
 from vqar_pipeline.core.config import parse
 from vqar_pipeline.core.progress import log
 from vqar_pipeline.language.english import not_english
-from vqar_pipeline.language.pivots import built_in
 from vqar_pipeline.stages.back_translate import TranslateConfig, back_translate
 from vqar_pipeline.stages.build_rephrase import RephraseConfig, build_rephrase
 from vqar_pipeline.stages.edit_images import EditConfig, edit_images, stored_settings
 from vqar_pipeline.stages.extract_features import extract_features
 from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
 from vqar_pipeline.stages.mask_objects import mask_objects
+from vqar_pipeline.stages.paraphrase import ParaphraseConfig, made_with, paraphrase
 from vqar_pipeline.storage.stamp import read_stamp
 from vqar_pipeline.storage.workers import Executor
 from vqar_pipeline.vision.edits import KINDS
@@ -24,7 +23,6 @@ from vqar_trainer.evaluation.questions import asks_of
 from vqar_trainer.runs.run import Run
 from vqar_trainer.systems.pictures import PictureSystem
 
-PIVOTS = "t5"
 # A file's own rephrasings are used if at least this share of its questions have some.
 OWN_REPHRASINGS = 0.5
 # As on photographs of everyday things: the share of questions with edits, and each one's pictures.
@@ -46,14 +44,14 @@ def import_split(workspace: Workspace, split: str | None, config: ImportConfig, 
     return split
 
 
-def try_out(system: PictureSystem, split: Split, edits: bool) -> None:
+def try_out(system: PictureSystem, split: Split, rephrase: bool, edits: bool) -> None:
     """Say how much there is to ask, and from the first answers how long that will take."""
     split.require("questions")
     asks = asks_of(read_questions(split.workspace, split.name))
     if not (jobs := system.pending(asks)):
         return
     originals = len(read_originals(split.workspace, split.name))
-    generated = 0 if _has_own_rephrasings(split) else RephraseConfig().per_question
+    generated = RephraseConfig().per_question * rephrase
     given = sum(len(job.questions) for job in jobs)
     most = given + originals * (generated + len(KINDS) * edits)
     log(f"{system.name} will get at most {most:,} {system.unit}.")
@@ -66,7 +64,7 @@ def try_out(system: PictureSystem, split: Split, edits: bool) -> None:
     log(f"{system.name} will take about {system.time_for(pictures)}.{advice}")
 
 
-def _has_own_rephrasings(split: Split) -> bool:
+def has_own_rephrasings(split: Split) -> bool:
     links = read_questions(split.workspace, split.name, ["rephrasing_of"])["rephrasing_of"]
     return len(links.drop_null().unique()) >= OWN_REPHRASINGS * links.null_count
 
@@ -74,24 +72,29 @@ def _has_own_rephrasings(split: Split) -> bool:
 def add_rephrasings(
     workspace: Workspace, name: str, pivots: str | None, force: bool, executor: Executor
 ) -> bool:
-    """Whether vqar's rephrasings are to be asked, in place of the split's own."""
+    """Whether there are any. What an earlier command made of the split keeps its settings."""
     split, path = Split(workspace, name), workspace.rephrase(name)
-    if not pivots and _has_own_rephrasings(split):
-        log("Rephrasings: the question file's own.")
-        return False
     selection = parse(RephraseConfig, read_stamp(path).settings if path.exists() else {}, str(path))
     if not selection.candidates:
-        earlier = translation_folder(workspace, name).manifest()
-        settings = {"pivots": PIVOTS} | (earlier.settings if earlier else {})
-        config = parse(
-            TranslateConfig, settings | ({"pivots": pivots} if pivots else {}), "Options"
+        written, translated = (
+            made_with(split.shards("paraphrases")),
+            split.shards("translations").manifest(),
         )
         wordings = read_originals(workspace, name)["question"].unique().to_pylist()
-        if built_in(config.pivots) and len(not_english(wordings)) == len(wordings):
-            log("Rephrasings: none, since the built-in --pivots start from English.")
+        if written or len(not_english(wordings)) < len(wordings):
+            config = parse(ParaphraseConfig, written.settings if written else {}, "Options")
+            log(f"Rephrasings: by {config.writer} (`vqar paraphrase`).")
+            paraphrase(workspace, name, config, force, executor)
+        elif not (pivots or translated):
+            log("Rephrasings: none, since the grammar knows only English.")
             return False
-        log(f"Rephrasings: round trips through {config.pivots} (--pivots).")
-        back_translate(workspace, name, config, force, executor)
+        if pivots or translated:
+            settings = (translated.settings if translated else {}) | (
+                {"pivots": pivots} if pivots else {}
+            )
+            back_translate(
+                workspace, name, parse(TranslateConfig, settings, "Options"), force, executor
+            )
     return build_rephrase(workspace, name, selection, force).summary["rephrasings"] > 0
 
 

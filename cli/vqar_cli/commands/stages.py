@@ -77,6 +77,43 @@ def extract_features(
     return summary_of(workspace.features, result)
 
 
+def paraphrase(
+    workspace: Space,
+    context: Context,
+    split: SplitName = "train",
+    writer: Annotated[
+        str | None,
+        Option(
+            "--with", help="grammar (the default), or a chat model's hub id, folder or served name."
+        ),
+    ] = None,
+    chooser: Annotated[
+        str | None,
+        Option(help='The language model that chooses among the grammar\'s readings; "" for none.'),
+    ] = None,
+    seed: Seed = None,
+    count: Annotated[int | None, Option(help="Candidates from a chat model (default 6).")] = None,
+    server: Annotated[
+        str | None,
+        Option(metavar="URL", help="An OpenAI-compatible address. The key is OPENAI_API_KEY."),
+    ] = None,
+    concurrency: Annotated[int | None, Option(help="Requests at once (default 8).")] = None,
+    timeout: Annotated[float | None, Option(help="Seconds for a request (default 120).")] = None,
+    executor: ExecutorName = "local",
+    force: Force = False,
+) -> Output:
+    """Write other wordings of each question."""
+    from vqar_pipeline.artifacts.paraphrases import paraphrase_folder
+    from vqar_pipeline.stages import paraphrase as stage
+
+    old = stage.made_with(paraphrase_folder(workspace, split))
+    # Another writer takes nothing over, least of all a server's address.
+    earlier = [old] if old and writer in (None, old.settings["writer"]) else []
+    config = settings(stage.ParaphraseConfig, earlier, context.params)
+    stamp = stage.paraphrase(workspace, split, config, force, executor)
+    return summary_of(workspace.paraphrases(split), stamp.summary)
+
+
 def back_translate(
     workspace: Space,
     context: Context,
@@ -112,11 +149,12 @@ def build_batches(
     context: Context,
     mode: Annotated[
         Literal["rephrase", "similar"],
-        Option(help="Select back-translations, or mine similar questions on other images."),
+        Option(help="Select rephrasings, or mine similar questions on other images."),
     ],
     split: SplitName = "train",
     threshold: Annotated[
-        float | None, Option(help="The least cosine (default 0.9 to rephrase, 0.95 for similar).")
+        float | None,
+        Option(help="The least cosine (default 0.95 for similar; 0.4 behind the guard, else 0.9)."),
     ] = None,
     per_question: Annotated[
         int | None,
@@ -129,19 +167,28 @@ def build_batches(
         str | None,
         Option(
             metavar="FILE",
-            help="A file of `question` and `candidate`, in place of round trips. "
+            help="A file of `question` and `candidate`, in place of the workspace's. "
             '--candidates "" goes back to those.',
         ),
     ] = None,
     encoder: Encoder = None,
     guard: Guard = None,
+    entailment: Annotated[
+        str | None,
+        Option(help='The guard\'s NLI model (default facebook/bart-large-mnli); "" for none.'),
+    ] = None,
+    confidence: Annotated[
+        float | None, Option(help="How sure that model must be, both ways (default 0.9).")
+    ] = None,
     seed: Seed = None,
     force: Force = False,
 ) -> Output:
     """Build Rephrase or Similar batches."""
-    if given(exact=exact) if mode == "rephrase" else given(guard=guard, file=candidates):
+    sifting = given(guard=guard, file=candidates, model=entailment, confidence=confidence)
+    if given(exact=exact) if mode == "rephrase" else sifting:
         raise VqarError(
-            "--exact goes with --mode similar, and --guard and --candidates with rephrase."
+            "--exact goes with --mode similar. --guard, --entailment, --confidence and "
+            "--candidates go with rephrase."
         )
     options = context.params
     if mode == "rephrase":

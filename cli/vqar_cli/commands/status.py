@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from vqar_cli.output import describe
 from vqar_pipeline.artifacts.answers import read_replies
-from vqar_pipeline.artifacts.split import KINDS, Split
-from vqar_pipeline.artifacts.translations import translation_folder
+from vqar_pipeline.artifacts.split import CANDIDATES, KINDS, Split
 from vqar_pipeline.errors import MissingError, StaleError, VqarError, abridged
 from vqar_pipeline.storage.shards import ShardFolder
 from vqar_pipeline.storage.stamp import read_table
@@ -52,8 +51,8 @@ def _artifact(data: Split, kind: str) -> str:
         detail = f"{len(images):,} images by {store.stamp.settings['detector']}"
         return detail + (f"; unreadable: {abridged(failed)}" if failed else "")
     workspace, split = data.workspace, data.name
-    if kind == "translations":
-        tables = translation_folder(workspace, split).shards()
+    if kind in CANDIDATES:
+        tables = data.shards(kind).shards()
     else:
         tables = [
             getattr(workspace, kind)(split),

@@ -28,8 +28,11 @@ def audit(
     seed: Annotated[int, Option(help="Fixes that sample.", min=0)] = 0,
     pivots: Annotated[
         str | None,
-        Option(help="Rephrase through these. By default t5, unless the file has rephrasings."),
+        Option(help="Add round trips through these pivots, such as marian, to the rephrasings."),
     ] = None,
+    rephrase: Annotated[
+        bool, Option("--rephrase", help="Ask vqar's rephrasings, though the file has its own.")
+    ] = False,
     detector: Annotated[
         str | None, Option(help="Finds the objects to edit (default DETR).")
     ] = None,
@@ -49,6 +52,7 @@ def audit(
         limit=limit,
         seed=seed,
         pivots=pivots,
+        rephrase=rephrase,
         detector=detector,
         edits=edits,
         scoring=scoring,

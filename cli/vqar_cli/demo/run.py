@@ -27,8 +27,8 @@ def run_demo(workspace: Workspace, quick: bool = False, force: bool = False) -> 
             for split, count in images.items()
         },
         "features": {"detector": "facebook/detr-resnet-50", "regions": 12, "image_size": 320},
-        "translate": {"pivots": "t5-de" if quick else "t5-all"},
-        "rephrase": {"threshold": 0.8},
+        "paraphrase": {},
+        "rephrase": {},
         "similar": {},
         "overlap": {},
         "training": {"model": "mmt-small"} | ({"steps": 4} if quick else {"epochs": 9}),

@@ -54,14 +54,11 @@ def _check_stages(workspace: Workspace, plan: Plan, runs: list[NamedRun]) -> Non
     needs = [(f"the run {r.name}", s, k) for r in runs for s in r.reads for k in sorted(r.reads[s])]
     needs += [("`overlap`", split, "features") for split in plan.train_splits if plan.overlap]
     needs += [("`masked`", split, "features") for split in plan.evaluate if plan.masked]
-    if plan.rephrase and not plan.rephrase.candidates:
-        splits = [*plan.train_splits, *(split for _, split, kind in needs if kind == "rephrase")]
-        needs += [("`rephrase`", split, "translate") for split in splits]
     for reader, split, kind in needs:
         if kind in ("questions", "features"):
             there = kind == "questions" or has_features
         else:
-            path = getattr(workspace, "translations" if kind == "translate" else kind)(split)
+            path = getattr(workspace, kind)(split)
             # Features without labels have no index, and training says what it does without.
             there = getattr(plan, kind) or path.exists() or (kind == "overlap" and not labelled)
         if not there:

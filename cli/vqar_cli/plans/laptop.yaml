@@ -5,7 +5,7 @@ splits:
   dev: {questions: dev_questions.json, annotations: dev_annotations.json, images: images}
 
 features: {detector: facebook/detr-resnet-50, regions: 24, image_size: 320}
-translate: {pivots: t5}
+paraphrase: {}
 rephrase: {}
 similar: {}
 overlap: {}

@@ -17,6 +17,7 @@ from vqar_pipeline.stages.edit_images import EditConfig
 from vqar_pipeline.stages.import_features import DumpConfig
 from vqar_pipeline.stages.import_questions import ImportConfig
 from vqar_pipeline.stages.index_overlap import OverlapConfig
+from vqar_pipeline.stages.paraphrase import ParaphraseConfig
 from vqar_pipeline.stages.split import SplitConfig
 from vqar_pipeline.vision.detectors import DetectorConfig
 from vqar_pipeline.workspace import checked_name
@@ -25,7 +26,7 @@ from vqar_trainer.runs.config import TrainConfig
 from vqar_trainer.systems.options import SystemOptions
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
-STAGES = ("features", "translate", "rephrase", "similar", "overlap")
+STAGES = ("features", "paraphrase", "translate", "rephrase", "similar", "overlap")
 
 
 class PlannedRun(Config):
@@ -61,6 +62,7 @@ class Plan(Config):
     import_features: list[DumpConfig] = []
     # The splits to build batches and indexes for, and to train on unless a run names others.
     train_splits: list[str] = ["train"]
+    paraphrase: ParaphraseConfig | None = None
     translate: TranslateConfig | None = None
     rephrase: RephraseConfig | None = None
     similar: SimilarConfig | None = None
@@ -129,6 +131,8 @@ def parse_plan(values: Any, where: str, folder: Path, data: Path | None = None) 
     changes: dict[str, Any] = {}
     if data:
         changes["splits"] = parse(Plan, {"splits": values.get("splits", {})}, where, data).splits
+    if plan.rephrase and not (plan.paraphrase or plan.translate or plan.rephrase.candidates):
+        changes["paraphrase"] = ParaphraseConfig()
     if plan.translate and plan.rephrase:  # translation stops early by the filter that selects
         selection = {key: getattr(plan.rephrase, key) for key in FilterConfig.model_fields}
         changes["translate"] = TranslateConfig(

@@ -20,6 +20,7 @@ from vqar_pipeline.stages.import_features import import_features
 from vqar_pipeline.stages.import_questions import import_questions
 from vqar_pipeline.stages.index_overlap import index_overlap
 from vqar_pipeline.stages.mask_objects import mask_objects
+from vqar_pipeline.stages.paraphrase import paraphrase
 from vqar_pipeline.stages.split import carve
 from vqar_pipeline.storage.stamp import Stamp
 from vqar_pipeline.storage.workers import Executor
@@ -85,6 +86,7 @@ def _stages(
         yield "extract-features", extract
     translate = partial(back_translate, executor=executor)
     per_split: list[tuple[str, str, Callable[..., Any], Config | None]] = [
+        ("rephrase", "paraphrase", partial(paraphrase, executor=executor), plan.paraphrase),
         ("rephrase", "back-translate", translate, plan.translate),
         ("rephrase", "build-batches rephrase", build_rephrase, plan.rephrase),
         ("similar", "build-batches similar", build_similar, plan.similar),

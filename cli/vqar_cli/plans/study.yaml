@@ -7,7 +7,7 @@ splits:
 carve: [{split: train, mode: priors, rest: cp-train, held_out: cp-test}]
 
 features: {detector: facebook/detr-resnet-50, regions: 24, image_size: 320}
-translate: {pivots: t5}
+paraphrase: {}
 rephrase: {}
 similar: {}
 overlap: {}

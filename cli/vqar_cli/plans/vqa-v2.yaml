@@ -20,6 +20,7 @@ translate: {pivots: marian-88, beams: 1}
 rephrase:
   encoder: sentence-transformers/bert-base-nli-stsb-mean-tokens
   threshold: 0.95
+  entailment: null
 similar:
   encoder: sentence-transformers/bert-base-nli-stsb-mean-tokens
   threshold: 0.95

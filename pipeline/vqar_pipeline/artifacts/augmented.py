@@ -18,6 +18,7 @@ def augmented_questions(workspace: Workspace, split: str, with_generated: bool) 
     sources = pc.if_else(given["rephrasing_of"].is_null(), "original", "given")
     table = given.append_column("similarity", pa.nulls(len(given), pa.float32()))
     table = table.append_column("source", sources)
+    table = table.append_column("kind", pa.nulls(len(given), pa.string()))
     if not with_generated:
         return table
     made = read_rephrasings(workspace, split)
@@ -31,6 +32,7 @@ def augmented_questions(workspace: Workspace, split: str, with_generated: bool) 
         "rephrasing_of": made["question_id"],
         "similarity": made["similarity"],
         "source": made["source"],
+        "kind": made["kind"],
     }
     positions = pa.chunked_array([pa.array(range(len(table)), pa.int32()), *originals.chunks])
     both = pa.concat_tables([table, pa.table(columns, table.schema)])

@@ -4,6 +4,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from vqar_pipeline.language.changes import kind_of_change
 from vqar_pipeline.storage.stamp import Stamp, read_table, write_table
 from vqar_pipeline.storage.writing import atomic
 from vqar_pipeline.workspace import Workspace
@@ -16,6 +17,7 @@ SCHEMA = pa.schema(
         "rephrasing": pa.string(),
         "similarity": pa.float32(),
         "source": pa.string(),
+        "kind": pa.string(),
     }
 )
 REJECTS_SCHEMA = pa.schema(
@@ -44,4 +46,12 @@ def write_rephrasings(
 
 
 def read_rephrasings(workspace: Workspace, split: str) -> pa.Table:
-    return read_table(workspace.rephrase(split))
+    return with_kinds(read_table(workspace.rephrase(split)))
+
+
+def with_kinds(table: pa.Table) -> pa.Table:
+    """The migration of 0.1.0's files, which have no `kind`."""
+    if "kind" in table.column_names:
+        return table
+    kinds = map(kind_of_change, table["question"].to_pylist(), table["rephrasing"].to_pylist())
+    return table.append_column("kind", pa.array(kinds, pa.string()))

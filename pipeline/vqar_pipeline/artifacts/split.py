@@ -8,16 +8,19 @@ from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.artifacts.images import SplitImages
 from vqar_pipeline.artifacts.overlap import DEFAULT_SCORE_FLOOR, score_floor
 from vqar_pipeline.artifacts.questions import questions_stamp
-from vqar_pipeline.artifacts.translations import shards_fingerprint, translation_folder
 from vqar_pipeline.core.files import file_digest
 from vqar_pipeline.core.progress import notify
 from vqar_pipeline.errors import MissingError, StaleError, abridged
+from vqar_pipeline.storage.shards import ShardFolder
 from vqar_pipeline.storage.stamp import Stamp, read_stamp
 from vqar_pipeline.workspace import Workspace
 
 # In the order that they are made.
-KINDS = ("questions", "features", "translations", "rephrase", "similar", "overlap")
+KINDS = ("questions", "features", "paraphrases", "translations", "rephrase", "similar", "overlap")
+# Where candidate rephrasings come from. Each is a folder of shards.
+CANDIDATES = ("paraphrases", "translations")
 COMMANDS = {
+    "paraphrases": "vqar paraphrase --split {split}",
     "translations": "vqar back-translate --split {split}",
     "rephrase": "vqar build-batches --mode rephrase --split {split}",
     "similar": "vqar build-batches --mode similar --split {split}",
@@ -80,15 +83,18 @@ class Split:
         name, questions = f"{kind}/{self.name}", questions_stamp(self.workspace, self.name)
         if kind == "questions":
             return questions
-        if kind == "translations":
-            folder = translation_folder(self.workspace, self.name)
+        if kind in CANDIDATES:
+            folder = self.shards(kind)
             if manifest := folder.manifest():
-                if manifest.fingerprint != shards_fingerprint(folder):
+                if manifest.fingerprint != folder.fingerprint():
                     raise MissingError(f"{name} is unfinished. {_remedy(name)}")
                 return manifest
         elif (path := getattr(self.workspace, kind)(self.name)).exists():
             return read_stamp(path)
         raise MissingError(f"{name} has not been made. {_remedy(name)}")
+
+    def shards(self, kind: str) -> ShardFolder:
+        return ShardFolder(getattr(self.workspace, kind)(self.name), ".parquet")
 
     def _check(self, kind: str) -> str:
         name, stamp = f"{kind}/{self.name}", self.stamp(kind)

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from vqar_pipeline.core.files import fingerprint
 from vqar_pipeline.storage.shards import ShardFolder
-from vqar_pipeline.storage.stamp import Stamp, read_stamp, read_table, write_table
+from vqar_pipeline.storage.stamp import Stamp, read_table, write_table
 from vqar_pipeline.workspace import Workspace
 
 SCHEMA = pa.schema({"question": pa.string(), "pivot": pa.string(), "candidate": pa.string()})
@@ -43,7 +42,3 @@ def candidates(table: pa.Table) -> Iterator[tuple[str, str | None, str]]:
     """(question, candidate, pivot), a few thousand rows in Python objects at a time."""
     for batch in table.select(["question", "candidate", "pivot"]).to_batches(8192):
         yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
-
-
-def shards_fingerprint(folder: ShardFolder) -> str:
-    return fingerprint([read_stamp(shard).fingerprint for shard in folder.shards()])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain, groupby
 from pathlib import Path
 from typing import TypeVar
 
@@ -96,3 +97,26 @@ def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> Itera
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
+
+
+def map_equal_lengths(
+    score: Callable[[dict[str, Tensor]], Tensor],
+    rows: Sequence[dict[str, list[int]]],
+    device: torch.device,
+) -> list[float]:
+    """A number for each tokenized text, from batches that need no padding."""
+
+    def length(place: int) -> int:
+        return len(rows[place]["input_ids"])
+
+    @torch.inference_mode()
+    def work(batch: list[int]) -> list[float]:
+        values = {key: [rows[place][key] for place in batch] for key in rows[0]}
+        return score({key: torch.tensor(v, device=device) for key, v in values.items()}).tolist()
+
+    size, order = 32 if device.type == "cpu" else 256, sorted(range(len(rows)), key=length)
+    runs = [list(run) for _, run in groupby(order, length)]
+    batches = [run[start : start + size] for run in runs for start in range(0, len(run), size)]
+    found = parallel_map(work, batches) if device.type == "cpu" else map(work, batches)
+    scores = dict(zip(order, chain.from_iterable(list(found)), strict=True))
+    return [scores[place] for place in range(len(rows))]

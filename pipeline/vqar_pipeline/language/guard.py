@@ -1,19 +1,33 @@
-"""The meaning guard: does a candidate ask what its question asks?
+"""The meaning guard's word rules: does a candidate ask what its question asks?
 
-Sentence embeddings barely notice "left" turning into "right", so the guard compares the words.
-Any difference that is not known to be harmless rejects the candidate.
+Sentence embeddings barely notice "left" turning into "right", so the rules compare the words.
+They settle the clear cases both ways, and leave the rest to an entailment model.
 """
 
 from collections import Counter
+from typing import NamedTuple
 
+from vqar_pipeline.language.conflicts import conflict
 from vqar_pipeline.language.meaning import ATTRIBUTE, COLOUR, SIDE, Meaning, meaning
 
 # Stored with what the guard selects. Raise it with any change of the rules or the word lists.
-VERSION = "2"
+VERSION = "3"
 
 
-def rejection_reason(question: str, candidate: str) -> str | None:
-    """Why the candidate may have another answer, or None."""
+class Objection(NamedTuple):
+    reason: str
+    is_final: bool  # or else an entailment model may overrule it
+
+
+def objection(question: str, candidate: str) -> Objection | None:
+    if reason := conflict(question, candidate):
+        return Objection(reason, is_final=True)
+    reason = word_difference(question, candidate)
+    return Objection(reason, is_final=False) if reason else None
+
+
+def word_difference(question: str, candidate: str) -> str | None:
+    """Any difference that is not known to be harmless."""
     old, new = meaning(question), meaning(candidate)
     if old.negations != new.negations:
         return "negation"

@@ -106,3 +106,13 @@ colour: >-
 side: >-
   left right top bottom front back upper lower above under behind infront near between around outside
   center up down off toward away before after background foreground
+# However freely a question is reworded, it names the same of these.
+sides:
+  left: left leftmost leftward lefthand
+  right: right rightmost rightward righthand
+  under: under bottom lower lowest underside
+  behind: behind back rear background beyond
+  front: infront front foreground before
+  near: near by closest nearest closer nearer close
+  far: farthest furthest farther further
+  between: between

@@ -3,9 +3,8 @@
 from random import Random
 
 from vqar_pipeline.language.label_nouns import Noun
-from vqar_pipeline.language.recasting import PICTURES
 
-PLACES = ["", "", " here", *(f" in the {picture}" for picture in PICTURES[:3])]
+PLACES = ["", "", " here", *(f" in the {picture}" for picture in ("picture", "photo", "image"))]
 ANY = ["Are there {many}", "Are there any {many}"]
 # Not "Is this a cat?", which a cat in the corner does not make true.
 WHETHER = {

@@ -9,17 +9,17 @@ from vqar_pipeline.core.files import read_yaml
 from vqar_pipeline.language.words import QUOTATION, phrases, stem, stems, terms
 
 WORD_LISTS = Path(__file__).with_name("guard_words.yaml")
-_lists = read_yaml(WORD_LISTS)
+LISTS = read_yaml(WORD_LISTS)
 SAME = {
     stems(wording): word
-    for word, wordings in _lists["same"].items()
+    for word, wordings in LISTS["same"].items()
     for wording in wordings.split(",")
 }
 FILLER, SEEING, MODAL, NEGATION, PREPOSITION, PARTICIPLE, PLURAL = (
-    set(_lists[name].split())
+    set(LISTS[name].split())
     for name in ("filler", "seeing", "modal", "negation", "preposition", "participle", "plural")
 )
-ATTRIBUTE, COLOUR, SIDE = (set(stems(_lists[name])) for name in ("attribute", "colour", "side"))
+ATTRIBUTE, COLOUR, SIDE = (set(stems(LISTS[name])) for name in ("attribute", "colour", "side"))
 QUESTION_WORDS = {"what", "who", "whose", "where", "when", "why", "how", "howmany"}
 HAVING = {"have", "has", "had"}
 AUXILIARY = {"is", "are", "was", "were", "am", "do", "does", "did"} | HAVING | MODAL
@@ -42,7 +42,7 @@ LETTER = re.compile(
 )
 BEFORE_PRONOUN = AUXILIARY | QUESTION_WORDS | {"", "if", "that"}
 
-_PICTURE = rf"(the|this|that|an?) ({'|'.join(_lists['picture'].split())})\b"
+_PICTURE = rf"(the|this|that|an?) ({'|'.join(LISTS['picture'].split())})\b"
 REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
@@ -84,7 +84,7 @@ class Meaning:
 
 @lru_cache(maxsize=4096)
 def meaning(text: str) -> Meaning:
-    words, written = _words(text)
+    words, written = normal_words(text)
     kind = _kind(words, written)
     done = frozenset(stem(w) for w, form in zip(words, written, strict=True) if _is_done(form))
     doing = frozenset(stem(w) for w, form in zip(words, written, strict=True) if form[-3:] == "ing")
@@ -110,7 +110,7 @@ def meaning(text: str) -> Meaning:
     )
 
 
-def _words(text: str) -> tuple[list[str], list[str]]:
+def normal_words(text: str) -> tuple[list[str], list[str]]:
     """The words with synonyms made one, and how each was written."""
     text = _mark_names(" ".join(text.split())).casefold()
     for pattern, replacement in REWRITES:

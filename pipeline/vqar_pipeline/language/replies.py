@@ -86,7 +86,7 @@ def short_answer(reply: str, question: str) -> str:
     """Blank for a refusal, and for reasoning that never ends."""
     if PLAIN.fullmatch(reply):
         return reply.removesuffix(".")
-    text, question = _after_thinking(reply), question.lower()
+    text, question = after_thinking(reply), question.lower()
     if is_refusal(text):
         return ""
     if tagged := TAGGED.findall(text):
@@ -109,7 +109,7 @@ def short_answer(reply: str, question: str) -> str:
 
 
 def is_refusal(reply: str) -> bool:
-    return bool(REFUSAL.match(_after_thinking(reply)))
+    return bool(REFUSAL.match(after_thinking(reply)))
 
 
 @lru_cache(maxsize=500_000)
@@ -119,7 +119,7 @@ def comparable(answer: str) -> str:
     return normalise(re.sub(r"(?<=\d) ?(%|per ?cent\b)", "%", text))
 
 
-def _after_thinking(reply: str) -> str:
+def after_thinking(reply: str) -> str:
     return reply.rpartition(THOUGHT)[2].partition(THINK)[0].replace("\u2019", "'").strip()
 
 

@@ -14,7 +14,6 @@ from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.artifacts.translations import (
     candidates,
     read_shards,
-    shards_fingerprint,
     translation_folder,
     write_shard,
 )
@@ -69,7 +68,7 @@ def back_translate(
             sources=old.sources | sources, revisions=old.revisions | stamp.revisions
         )
         stamp = stamp.with_(summary=old.summary)
-        current = stamp.with_(fingerprint=shards_fingerprint(folder)) == old
+        current = stamp.with_(fingerprint=folder.fingerprint()) == old
         if current and not old.summary.get("to_retry") and not isinstance(folder, Draft):
             log(f"{folder.path} is up to date.")
             return old
@@ -100,9 +99,7 @@ def _translate(
         PivotCheck(workers, config.beams, samples, config.pivots not in SETS),
     )
     if not config.all_pivots:
-        selection.encoder.encode(
-            wordings[:1]
-        )  # an encoder that cannot load fails before any writing
+        selection.judge.encoder.encode(wordings[:1])  # a fault shows before any writing
 
     for pivot in pivots:
         tried = set(_of_pivot(done, pivot)["question"].to_pylist())
@@ -132,7 +129,7 @@ def _translate(
     }
     notes = {"to_retry": list(check.unloaded), "not_english": len(foreign)}
     summary |= {name: value for name, value in notes.items() if value}
-    stamp = stamp.with_(fingerprint=shards_fingerprint(folder), summary=summary)
+    stamp = stamp.with_(fingerprint=folder.fingerprint(), summary=summary)
     folder.write_manifest(stamp)
     return stamp
 

@@ -12,7 +12,8 @@ from vqar_pipeline.storage.stamp import Stamp
 COLUMNS = """\
 A row whose `rephrasing_of` is set rephrases that question. Its `source` is `given` if it came with
 the data. Any other was written by a machine, has its original's image and answers, and has not been
-checked by a person; `similarity` is its cosine with the original under the encoder named below.
+checked by a person; `similarity` is its cosine with the original under the encoder named below,
+and `kind` is its kind of change.
 """
 CONVERSATIONS = """\
 Each row is a question about a picture, with its commonest answer. Rows of one `group` ask the same
@@ -20,6 +21,7 @@ thing. Where `edit` is set, a machine has changed a part of the picture that the
 about. Such edits and the generated rephrasings have not been checked by a person.
 """
 APACHE_MODELS = {
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
     "facebook/detr-resnet-50",
     "google-t5/t5-small",
     "google/flan-t5-base",
@@ -44,8 +46,10 @@ def data_card(
     models = [
         stamps[kind].settings["encoder"] for kind in ("rephrase", "similar") if kind in stamps
     ]
-    if "translations" in stamps:
-        models += stamps["translations"].summary["models"]
+    if "rephrase" in stamps and "entailment" in stamps["rephrase"].sources:
+        models.append(stamps["rephrase"].settings["entailment"])
+    for kind in ("paraphrases", "translations"):
+        models += stamps[kind].summary["models"] if kind in stamps else []
     if "edits" in stamps:
         models.append(stamps["edits"].summary["detector"])
     licences = {
@@ -77,9 +81,12 @@ def _as_text(value: Any) -> str:
 
 
 def _public(value: Any) -> Any:
-    """A card is shared, so files appear by name and not by where the user keeps them."""
+    """A card is shared, so files appear by name and not by where the user keeps them.
+
+    A server's address is left out for the same reason.
+    """
     if isinstance(value, dict):
-        return {key: _public(each) for key, each in value.items()}
+        return {key: _public(each) for key, each in value.items() if key != "server"}
     return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
 
 

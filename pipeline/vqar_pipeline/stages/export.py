@@ -16,7 +16,7 @@ from vqar_pipeline.artifacts import similar
 from vqar_pipeline.artifacts.augmented import augmented_questions
 from vqar_pipeline.artifacts.edits import read_edits
 from vqar_pipeline.artifacts.images import SplitImages
-from vqar_pipeline.artifacts.split import COMMANDS, Split
+from vqar_pipeline.artifacts.split import CANDIDATES, COMMANDS, Split
 from vqar_pipeline.core.progress import log
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.answers import spelt_top_answer
@@ -57,8 +57,8 @@ def export(
     for kind in (kind for kind in optional if kind not in made):
         command = COMMANDS[kind].format(split=split)
         log(f"There is no {kind}/{split} to export. `{command}` makes it.")
-    if "rephrase" in stamps and f"translations/{split}" in stamps["rephrase"].inputs:
-        stamps["translations"] = opened.stamp("translations")
+    sifted = stamps["rephrase"].inputs if "rephrase" in stamps else {}
+    stamps |= {kind: opened.stamp(kind) for kind in CANDIDATES if f"{kind}/{split}" in sifted}
     if (is_chat or images) and not opened.images.folder:
         raise VqarError(f"The split {split} has no image files. Import it with --images DIR.")
     questions = augmented_questions(workspace, split, with_generated="rephrase" in stamps)
@@ -180,6 +180,7 @@ def _question(row: dict[str, Any]) -> dict[str, Any]:
         "evidence_boxes",
         "similarity",
         "source",
+        "kind",
         "image_path",
     )
     question = {key: row[key] for key in ("question_id", "image_id", "question")}

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from vqar_pipeline.core.files import fingerprint
 from vqar_pipeline.core.progress import log, progress
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.storage.drafts import DRAFT, adopt_draft, clear, complete_adoption
@@ -41,6 +42,10 @@ class ShardFolder:
                 f"{self.path} has shards but no {MANIFEST}. Restore it, or use an empty folder."
             )
         return None
+
+    def fingerprint(self) -> str:
+        """Of Parquet shards' contents."""
+        return fingerprint([read_stamp(shard).fingerprint for shard in self.shards()])
 
     def write_manifest(self, stamp: Stamp) -> None:
         write_stamp(self.path / MANIFEST, stamp)

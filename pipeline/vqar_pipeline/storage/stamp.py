@@ -104,7 +104,7 @@ def with_revision(stamp: Stamp, path: Path, model: str, force: bool) -> Stamp:
     """With the revision of `model` that the table at `path` is to be made with."""
     recorded = read_stamp(path).revisions.get(model) if path.exists() else None
     commit = revision(model, recorded, force)
-    return stamp.with_(revisions={model: commit} if commit else {})
+    return stamp.with_(revisions=stamp.revisions | ({model: commit} if commit else {}))
 
 
 def current_stamp(path: Path, wanted: Stamp, force: bool) -> Stamp | None:
@@ -115,9 +115,12 @@ def current_stamp(path: Path, wanted: Stamp, force: bool) -> Stamp | None:
     if old.inputs != wanted.inputs and old.inputs.keys() == wanted.inputs.keys():
         log(f"{path} is stale: its inputs have changed.")
         return None
-    require_force(path, differences(old.settings, wanted.settings), force)
+    # A setting that did not exist then is no choice of the user's that would be overruled.
+    chosen = {key: value for key, value in wanted.settings.items() if key in old.settings}
+    require_force(path, differences(old.settings, chosen), force)
     same_models = old.revisions.items() <= wanted.revisions.items()
-    if (old.settings, old.sources) != (wanted.settings, wanted.sources) or not same_models:
+    before, now = ((each.settings, each.sources, each.inputs) for each in (old, wanted))
+    if before != now or not same_models:
         return None
     log(f"{path} is up to date.")
     return old

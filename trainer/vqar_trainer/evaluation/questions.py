@@ -82,8 +82,11 @@ class QuestionSet:
     def rephrasings_from(self) -> str:
         if not self.back_translations:
             return "the question file"
-        file = self.split.stamp("rephrase").settings.get("candidates")
-        return f"the candidates in {Path(file).name}" if file else "back-translation"
+        stamp = self.split.stamp("rephrase")
+        if file := stamp.settings.get("candidates"):
+            return f"the candidates in {Path(file).name}"
+        names = {"paraphrases": "paraphrasing", "translations": "back-translation"}
+        return " and ".join(n for k, n in names.items() if f"{k}/{self.split.name}" in stamp.inputs)
 
     def short_answers(self, replies: Sequence[str | None]) -> list[str]:
         pairs = zip(replies, self.asks, strict=True)

@@ -12,9 +12,9 @@ from pydantic import Field
 from torch import Tensor
 
 from vqar_pipeline.artifacts.features import FeatureStore
+from vqar_pipeline.language.grammar import recast
 from vqar_pipeline.language.label_nouns import is_thing, may_be_same, noun
 from vqar_pipeline.language.label_questions import ask_how_many, ask_whether
-from vqar_pipeline.language.recasting import recast
 from vqar_pipeline.vision.boxes import iou
 from vqar_trainer.data.corpus import Corpus
 from vqar_trainer.data.inputs import Inputs, gather_regions

@@ -4,7 +4,7 @@ from random import Random
 
 from pydantic import Field
 
-from vqar_pipeline.language.recasting import recast
+from vqar_pipeline.language.grammar import recast
 from vqar_trainer.methods.base import Method, MethodSettings
 from vqar_trainer.methods.step import Step
 

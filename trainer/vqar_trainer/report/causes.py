@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from vqar_pipeline.language.changes import Change, kind_of_change
 from vqar_pipeline.vision.edits import Edit
 from vqar_trainer.evaluation.outcomes import FLIP_RATES, Outcomes
 from vqar_trainer.evaluation.questions import QuestionSet, was_seen
@@ -28,6 +29,14 @@ def causes(questions: QuestionSet, outcomes: Outcomes) -> dict[str, Any]:
         for kind in ("masked", "swapped")
         if (flips := outcomes.values.get(FLIP_RATES[kind])) is not None
         for row in np.isfinite(flips).nonzero()[0]
+    )
+    kinds = questions.table["kind"].to_pylist()
+    found["by_kind"] = _by_kind(
+        (
+            kinds[row] or kind_of_change(asks[questions.group[row]].question, asks[row].question),
+            apart[row],
+        )
+        for row in reworded
     )
     found["causes"] = {"wordings": _worst(wordings), "edits": _worst(edits)}
     if {"agreement", "vqa_score"} <= outcomes.values.keys():
@@ -59,11 +68,21 @@ def edit_in_words(edit: Edit) -> str:
     }[edit.kind]
 
 
-def _worst(trials: Iterable[tuple[str, Any]]) -> list[dict[str, Any]]:
+def _counted(trials: Iterable[tuple[str, Any]]) -> tuple[Counter[str], Counter[str]]:
     asked, changed = Counter[str](), Counter[str]()
     for cause, flipped in trials:
         asked[cause] += 1
         changed[cause] += int(flipped)
+    return asked, changed
+
+
+def _by_kind(trials: Iterable[tuple[str, Any]]) -> dict[str, dict[str, int]]:
+    asked, changed = _counted(trials)
+    return {k.value: {"changed": changed[k], "asked": asked[k]} for k in Change if asked[k]}
+
+
+def _worst(trials: Iterable[tuple[str, Any]]) -> list[dict[str, Any]]:
+    asked, changed = _counted(trials)
     known = [cause for cause in asked if changed[cause] > 1 and asked[cause] >= FEWEST]
     known.sort(key=lambda cause: (-_least_rate(changed[cause], asked[cause]), cause))
     return [{"cause": c, "changed": changed[c], "asked": asked[c]} for c in known[:SHOWN]]

@@ -14,6 +14,7 @@ from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.files import read_json
 from vqar_pipeline.core.progress import log
 from vqar_pipeline.errors import MissingError, VqarError
+from vqar_pipeline.language.changes import MEANINGS
 from vqar_pipeline.storage.writing import atomic, refuse_to_overwrite, write_text
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.evaluation.figures import FIGURES
@@ -108,7 +109,7 @@ def _render(page: dict[str, Any]) -> str:
     loader = PackageLoader("vqar_trainer.report")
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     templates.trim_blocks = templates.lstrip_blocks = True
-    helpers = {"tables": tables, "findings": findings, "figures": FIGURES}
+    helpers = {"tables": tables, "findings": findings, "figures": FIGURES, "changes": MEANINGS}
     helpers |= {"colour": charts.colour, "glyph": charts.glyph}
     return templates.get_template("report.html").render(page | helpers)
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqar_pipeline.artifacts.overlap import DEFAULT_MAX_OVERLAP, read_overlap
+from vqar_pipeline.artifacts.paraphrases import read_paraphrases
 from vqar_pipeline.artifacts.questions import read_questions
 from vqar_pipeline.artifacts.rephrasings import read_rephrasings
 from vqar_pipeline.artifacts.similar import read_similar
@@ -23,6 +24,12 @@ SAMPLES = 12
 REASONS = {
     "unchanged": "is the question again",
     "similarity": "is too unlike the question",
+    "meaning": "may ask something else, as the entailment model reads it",
+    "scope": 'changes "all", "any" or "only"',
+    "tense": "asks about another time, or about what could be",
+    "comparison": "compares something else",
+    "grammar": "puts the same words together in another sense",
+    "garbled": "is garbled",
     "content": "adds, drops or changes a word that matters",
     "question kind": "asks another kind of question",
     "negation": "adds or drops a negation",
@@ -76,7 +83,11 @@ def _rephrase(split: Split, _: Thumbnails) -> dict[str, Any]:
 
     served = wordings_by(kept, "source")
     if not stamp.settings.get("candidates"):
-        tried = wordings_by(read_translations(workspace, name), "pivot")
+        tried = Counter[str]()
+        if f"paraphrases/{name}" in stamp.inputs:
+            tried += wordings_by(read_paraphrases(split.shards("paraphrases")), "source")
+        if f"translations/{name}" in stamp.inputs:
+            tried += wordings_by(read_translations(workspace, name), "pivot")
     else:
         both = [table.select(["source", "question"]) for table in (kept, rejects)]
         tried = wordings_by(pa.concat_tables(both), "source")
@@ -86,7 +97,7 @@ def _rephrase(split: Split, _: Thumbnails) -> dict[str, Any]:
         "kept_count": len(kept.group_by(["question", "rephrasing"]).aggregate([])),
         "reasons": REASONS,
         "rejects": [row for table in by_reason for row in _rows(table, sample(len(table), 2))],
-        "pivots": [(name, count, served[name]) for name, count in tried.most_common(120)],
+        "sources": [(name, count, served[name]) for name, count in tried.most_common(120)],
     }
 
 
