@@ -26,6 +26,7 @@ BENCHMARKS = {
     "self-critical": Benchmark("self_critical:self_critical", 4),
     "extract": Benchmark("extract:extract_cases", 3),
     "translate": Benchmark("translate:translate_cases", 12, "translate:gain_from_stopping"),
+    "paraphrase": Benchmark("paraphrase:paraphrase_cases", 1, "paraphrase:guard_shares"),
     "similar": Benchmark("similar:similar_cases", 8),
     "score": Benchmark("score:score_cases", 20),
     "load": Benchmark("load:load_cases", 5, "load:waiting"),

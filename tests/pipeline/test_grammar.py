@@ -129,7 +129,7 @@ def test_what_is_not_english_is_left_alone(question):
         ("What plane is the scan in?", "plane"),
         ("Did the game end in a tie?", "tie"),
         ("Is there little snow on the seat?", "little seat"),
-        ("Are some kids in middle school?", "some middle"),
+        ("Are the kids in middle school?", "middle"),
         ("Is the large bowel under pressure?", "large under"),
         ("Is the train car on the road sign?", "car road"),
         ("Is this a car crash scene?", "car"),
@@ -151,6 +151,7 @@ def test_words_whose_sense_hangs_on_their_place_stay(question, kept):
     [
         ("Is this a hot dog?", "dog hot"),
         ("Is this ice cream or cake?", "cake or cream"),
+        ("Is this tomato soup or chili?", "tomato chili"),
         ("Is the flower real?", "seem|appear"),
         ("Is there enough light?", "see|show"),
         ("What is the giraffe behind?", "behind is what"),

@@ -10,7 +10,7 @@ from itertools import combinations, pairwise
 from typing import Any, NamedTuple
 
 from vqar_pipeline.language.grammar.lexicon import classes
-from vqar_pipeline.language.grammar.parser import parse
+from vqar_pipeline.language.grammar.parser import Reading, parse
 from vqar_pipeline.language.meaning import (
     AUXILIARY,
     COLOUR,
@@ -49,6 +49,14 @@ MARKS = {
     "side": ("around (?=the|his|her|its|their|a )", r"on|near|close|by|\w*round\w*|encircl\w+"),
 }
 HEDGES = re.compile(r"\b(can|could|may|might|would|possib\w+|\w*able|ok\w*|safe|fit|for)\b")
+PROPERTIES = {
+    stem(word): names for names in LISTS["properties"].split(", ") for word in names.split("|")
+}
+CIRCUMSTANCE = re.compile(r"\b(where|when|why|^who|^how(?= (?:is|are|was|were|do|does|did)\b))\b")
+UNSPECIFIC = set(
+    "different separate individual distinct actual particular exact whole main current".split()
+)
+PRESENT = ("is", "are", "do", "does")
 LINKS = {"on", "in", "above", "under", "behind", "infront", "like", "hit"}
 MOST_COMPARED = 24  # words, since every three of them are tried
 TWO = {"both", "pair", "couple", "duo", "twin", "second", "double", "different"}
@@ -77,7 +85,7 @@ def conflict(question: str, candidate: str) -> str | None:
 def _read(text: str) -> Question:
     text = IDIOMS.sub("", text)
     words = normal_words(text)[0]
-    content = [stem(word) for word in words if word not in GRAMMAR | SEEING]
+    content = [stem(word) for word in words if word not in GRAMMAR and word not in SEEING]
     return Question(text.lower().strip(), words, [stem(word) for word in words], content)
 
 
@@ -86,7 +94,8 @@ def _form(question: Question) -> str:
     closed = "choice" if "or" in question.words else "yes/no"
     if ASKS_WHETHER.match(question.written):
         return closed
-    clauses = [normal_words(part)[0] for part in re.split(r"[,;:.?] ", question.written)]
+    parts = re.split(r"[,;:.?] ", question.written)
+    clauses = [normal_words(part)[0] for part in parts] if len(parts) > 1 else [question.words]
     if not any(words[0] in AUXILIARY and len(words) > 1 for words in clauses):
         is_request = question.written.endswith(".") or re.search(
             r"\b(tell me|name)\b", question.written
@@ -99,8 +108,42 @@ def _form(question: Question) -> str:
 def _other_kind(one: Question, other: Question) -> bool:
     if _form(one) == "yes/no":
         return _form(other) != "yes/no"
-    asked = [{"where", "when", "why"} & {*each.words} for each in (one, other)]
+    asked = [{*CIRCUMSTANCE.findall(each.written)} for each in (one, other)]
     return all(asked) and not asked[0] & asked[1]
+
+
+def _other_property(one: Question, other: Question) -> bool:
+    mine, its = ({PROPERTIES[w] for w in each.stems if w in PROPERTIES} for each in (one, other))
+    return bool(mine - its and its - mine)
+
+
+def _all_or_any(one: Question, other: Question) -> bool:
+    every, some = {"all", "every", "each", "both", "everyone"}, {"any", "either", "someone"}
+    mine, its = {*one.words}, {*other.words}
+    return bool(mine & every and its & some and not mine & some and not its & every)
+
+
+def _other_time(one: Question, other: Question) -> bool:
+    """By the verbs that open them. "Was it taken at night?" may well be "Is it night?" """
+    mine, its = (next((w for w in each.words if w in AUXILIARY), "") for each in (one, other))
+    is_done = meaning(other.written).done or re.search(r"\b(was|were|did)\b", other.written)
+    if mine == "will":
+        return its in PRESENT and not re.search(r"\b(will|to|next)\b", other.written)
+    return mine == "did" and its in PRESENT and not (is_done or SEEING & {*one.words})
+
+
+def _swapped_subject(one: Question, other: Question) -> bool:
+    """Each one's subject is the other's object, and both verbs are active."""
+    readings = [next(iter(parse(each.written)), Reading()) for each in (one, other)]
+    if not all(each.subject and each.before.like("(V|ING|ADJ) .*") for each in readings):
+        return False
+    heads = [_name(each.subject.words[each.subject.head or 0]) for each in readings]
+    objects = [{*map(_name, each.before.words[1:])} for each in readings]
+    return heads[0] != heads[1] and heads[0] in objects[1] and heads[1] in objects[0]
+
+
+def _name(word: str) -> str:
+    return {"them": "they", "us": "we"}.get(word, stem(normal_words(word)[0][0]))
 
 
 def _lost_number(one: Question, other: Question) -> bool:
@@ -110,7 +153,8 @@ def _lost_number(one: Question, other: Question) -> bool:
     if numbers - {*other.words} - ({"2"} if TWO & {*other.words} else set()):
         return True
     counted = [(a, b) for a, b in pairwise(one.stems) if a in numbers and b in other.content]
-    return any(a in other.stems and b not in _after(a, other.stems)[:2] for a, b in counted)
+    near = {*pairwise(other.stems), *zip(other.stems, other.stems[2:], strict=False)}
+    return any(a in other.stems and (a, b) not in near for a, b in counted)
 
 
 def _lost_side(one: Question, other: Question) -> bool:
@@ -120,12 +164,7 @@ def _lost_side(one: Question, other: Question) -> bool:
 
 
 def _lost_mood(one: Question, other: Question) -> bool:
-    """ "Can children drink this?" or "Did they?", against "Are they drinking this?" """
-    if "did" in one.words[:3] and not SEEING & {*one.words}:
-        is_past = {"did", "was", "were", "has", "have"} & {*other.words} or meaning(
-            other.written
-        ).done
-        return not is_past and bool(meaning(other.written).doing & {*one.stems})
+    """ "Can children drink this?" against "Are they drinking this?" """
     is_able = one.words[0] == "can" and one.words[1:2] not in (
         ["you"],
         ["we"],
@@ -157,9 +196,10 @@ def _swapped_roles(one: Question, other: Question) -> bool:
         if is_back and link in links and {first, last} <= things:
             return True
     # "What does the sign sit on?" against "What sits on the sign?"
-    is_stranded = one.words[-1] in PREPOSITION | LINKS and "got" not in one.words
-    following = _after(one.stems[-1], other.stems)[:3]
-    return is_stranded and other.words[0] == "what" and bool(things & {*following})
+    is_stranded = one.words[-1] in PREPOSITION | LINKS or one.stems[-1] in links
+    article, *following = _after(one.stems[-1], other.stems)[:3] or [""]
+    is_object = article in ("the", "this", "that", "a", "an") and bool(things & {*following})
+    return is_stranded and is_object and other.words[0] == "what" and "got" not in one.words
 
 
 def _moved_modifier(one: Question, other: Question) -> bool:
@@ -202,6 +242,38 @@ def _other_grammar(one: Question, other: Question) -> bool:
     )
 
 
+def _narrowed(one: Question, other: Question) -> bool:
+    """ "Lit candles" for "candles", where nothing else went that the new word could stand for."""
+    if not {*other.content} <= {*one.content}:
+        return False
+    for word, noun in pairwise(one.words):
+        is_new = stem(word) in {*one.content} - {*other.content} and word not in UNSPECIFIC
+        describes = classes(word or "?").get("ADJ") == 0 or "ED" in classes(word or "?")
+        if is_new and describes and _is_noun(noun) and stem(noun) in other.content:
+            return _before(stem(word), one.stems) in ("of", "howmany", "the", "a", "an", "any")
+    return False
+
+
+def _other_object(one: Question, other: Question) -> bool:
+    """What she cuts, and what she cuts with. How many children, and how many kites."""
+    is_stranded = one.words[-1] in ("with", "for", "from", "about", "to") and len(one.words) > 2
+    if (
+        is_stranded
+        and one.stems[-2] == other.stems[-1]
+        and one.words[0] == other.words[0] == "what"
+    ):
+        return True
+    mine, its = (
+        [w for w in _after("howmany", each.stems)[:2] if w in each.content] for each in (one, other)
+    )
+    return (
+        bool(mine and its)
+        and not {*mine} & {*its}
+        and mine[0] in other.content
+        and its[0] in one.content
+    )
+
+
 def _moved_negation(one: Question, other: Question) -> bool:
     mine, its = (_after("not", each.stems)[:1] for each in (one, other))
     return bool(mine and its) and mine != its and {*mine, *its} <= {*one.content} & {*other.content}
@@ -227,7 +299,7 @@ def _is_garbled(question: Question, candidate: Question) -> bool:
             return True
     nouns = pairwise(word for word in question.words if word != "s")
     swapped = {(stem(b), stem(a)) for a, b in nouns if _is_noun(a) and _is_noun(b)}
-    if swapped & {*pairwise(candidate.stems)}:
+    if swapped & {*pairwise(candidate.stems)} - {*pairwise(question.stems)}:
         return True
     is_cut = len(candidate.words) <= min(len(question.words), 6) and candidate.words[0] in AUXILIARY
     is_cut = is_cut and "," not in candidate.written
@@ -242,6 +314,10 @@ def _is_noun(word: str) -> bool:
 
 def _after(word: str, words: list[str]) -> list[str]:
     return words[words.index(word) + 1 :] if word in words else []
+
+
+def _before(word: str, words: list[str]) -> str:
+    return ["", *words][words.index(word)]
 
 
 def _lost_word(matters: Callable[[str], Any]) -> Check:
@@ -266,6 +342,12 @@ CHECKS: list[tuple[str, Check]] = [
     ("side", _lost_side),
     *((why, _lost_mark(*marks)) for why, marks in MARKS.items()),
     ("tense", _lost_mood),
+    ("tense", _other_time),
+    ("scope", _all_or_any),
+    ("content", _other_property),
+    ("roles", _swapped_subject),
+    ("content", _narrowed),
+    ("roles", _other_object),
     ("comparison", _other_comparison),
     ("roles", _swapped_roles),
     ("roles", _moved_modifier),

@@ -19,11 +19,12 @@ class Objection(NamedTuple):
     is_final: bool  # or else an entailment model may overrule it
 
 
-def objection(question: str, candidate: str) -> Objection | None:
-    if reason := conflict(question, candidate):
+def objection(question: str, candidate: str, has_model: bool = True) -> Objection | None:
+    """Without a model, every objection is final."""
+    difference = word_difference(question, candidate)
+    if reason := conflict(question, candidate) if has_model or not difference else difference:
         return Objection(reason, is_final=True)
-    reason = word_difference(question, candidate)
-    return Objection(reason, is_final=False) if reason else None
+    return Objection(difference, is_final=False) if difference else None
 
 
 def word_difference(question: str, candidate: str) -> str | None:

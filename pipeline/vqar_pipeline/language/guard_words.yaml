@@ -116,3 +116,8 @@ sides:
   near: near by closest nearest closer nearer close
   far: farthest furthest farther further
   between: between
+# If each of two questions names one of these that the other does not, they ask for different things.
+properties: >-
+  color|shade|hue, shape, size, pattern, material, brand|maker|manufacturer|company, model, breed,
+  age, gender|sex, height, width, length, weight, price|cost, flavor, year, month, season, hour,
+  country|nation, city|town, continent, language, letter

@@ -58,11 +58,7 @@ class Judge:
 
     def __call__(self, candidates: Sequence[Candidate]) -> dict[Candidate, Verdict]:
         objections = {each: self._objection(each) for each in candidates}
-        reasons = {
-            each: found.reason
-            for each, found in objections.items()
-            if found and (found.is_final or not self.entailment)
-        }
+        reasons = {c: found.reason for c, found in objections.items() if found and found.is_final}
         measured = [each for each in objections if each not in reasons]
         found = self.encoder.cosines([each[:2] for each in measured]).tolist()
         cosines = dict(zip(measured, found, strict=True))
@@ -79,7 +75,7 @@ class Judge:
         if wording_key(candidate.text) == wording_key(candidate.question):
             return Objection("unchanged", is_final=True)
         is_checked = self.config.guard and not candidate.is_by_rule
-        return guard.objection(*candidate[:2]) if is_checked else None
+        return guard.objection(*candidate[:2], bool(self.entailment)) if is_checked else None
 
     def _least(self, candidate: Candidate) -> float:
         if self.config.threshold is not None:

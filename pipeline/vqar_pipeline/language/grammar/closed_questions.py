@@ -52,7 +52,10 @@ def reword(reading: Reading) -> Rewordings:
         if str(auxiliary) in ("does", "do") and predicate.like("have (DET|NS?|ADJ|NUM).*"):
             having = "has" if str(auxiliary) == "does" else "have"
             yield Change.FRAME, f"{having} {subject} got {predicate.part(1)}?"
-    if swapped := _swapped_choices(predicate):
+    may_be_compound = subject.like("DEM .+") and predicate.like(
+        "NS? .*"
+    )  # "this ice | cream or cake"
+    if not may_be_compound and (swapped := _swapped_choices(predicate)):
         yield Change.REORDER, f"{auxiliary} {subject} {swapped}?"
 
 

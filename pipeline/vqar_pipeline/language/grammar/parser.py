@@ -26,7 +26,7 @@ SHAPES: list[dict[str, str]] = _grammar["shapes"]
 RULES = {symbol: [_rule(text) for text in rules] for symbol, rules in _grammar["rules"].items()}
 
 CHOICES = re.compile(r"[,:] [^,?.!;:]+(,? [^,?.!;:]+)*,? or [^,?.!;:]+$")
-UNREAD = re.compile(r"[?!;:,()\[\]{}]|\.(?!\d)")
+UNREAD = re.compile(r"[?!;:,()\[\]{}]|[./](?!\d)")
 CONTRACTED = re.compile(r"\b(what|who|where|how|why|when|that)['\u2019]s\b", re.IGNORECASE)
 NEGATED = re.compile(r"(is|are|was|were|do|does|did|has|have)n['\u2019]t\b")
 
@@ -168,6 +168,7 @@ def _doubt(reading: Reading) -> float:
     cost += 2 * (not subject and reading.after.words[:1] == ("there",))
     predicate = reading.before
     if not reading.asked and head is not None and predicate.like("(ADJ |N )*N( .*)?"):
-        is_torn = predicate.words[0] in ("part", "side", "half") and "PREP" in subject.tags
-        cost += (0.7 + 2 * is_torn) * reading.auxiliary.like("BE")  # "in the top | part of it"
+        cost += 0.7 * reading.auxiliary.like("BE")
+    if predicate.words[:1] in [("part",), ("side",), ("half",)] and "PREP" in subject.tags:
+        cost += 2  # "Are the books in the top | part of the photo?"
     return cost

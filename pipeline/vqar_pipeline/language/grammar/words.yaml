@@ -34,7 +34,7 @@ closed:
   ADJ: >-
     black-and-white long-sleeved short-sleeved likely only same other more most less enough about-to
     alone asleep awake alive inside outside
-  N: one can living-room dining-room hot-dog frisbee tv other most
+  N: one can living-room dining-room hot-dog ice-cream frisbee tv other most
   V: like
   NS: hot-dogs others ones
   # Only the grammar's rules name these.
@@ -46,6 +46,7 @@ nouns: >-
   frosting icing topping setting bedding flooring lighting writing railing opening dressing awning
   finding plane animal object kind square glass metal plastic fruit vegetable pedestrian male female
   adult individual material signal head home game sign stone brick cardinal subject uniform surface
+  part mass
 adjectives: visible present vegetarian wooden male female overcast
 plurals: people sheep fish deer cattle police aircraft scissors pants jeans shorts clothes
 participles: cut hit set put shut spread split hurt read left
