@@ -27,7 +27,7 @@ ORDER = {
     "stages api",
     "trainer/vqar_trainer": "data models methods recipes runs systems evaluation training report "
     "api predictor",
-    "cli/vqar_cli": "output options plans audit demo commands main __main__",
+    "cli/vqar_cli": "output options audit mend plans demo commands main __main__",
 }
 RANKS = {
     (Path(package).name, part): (position, rank)

@@ -97,3 +97,21 @@ def print_audit(comparison: Mapping[str, Any], page: object) -> None:
         if lines:
             say("\n" + "\n".join(lines))
     say(f"\nThe report is {page}")
+
+
+def print_before_and_after(compared: Mapping[str, Any]) -> None:
+    from vqar_trainer.evaluation.figures import FIGURES
+    from vqar_trainer.training.pretrained.comparison import verdict
+
+    rows = [
+        (
+            FIGURES[name].name,
+            *("{before:.1f} {after:.1f}".format(**figure).split()),
+            "{:+.1f} to {:+.1f}".format(*figure["interval"]),
+            figure["verdict"],
+        )
+        for name, figure in compared["figures"].items()
+    ]
+    title = "{split}: {questions:,} held-out questions".format(**compared)
+    print_table([title, "Before", "After", "Change, 95% interval", ""], rows, numeric=True)
+    say(verdict(compared))

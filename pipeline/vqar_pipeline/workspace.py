@@ -50,6 +50,9 @@ class Workspace:
     def answers(self, identity: str) -> Path:
         return self.root / "answers" / identity
 
+    def visual_tokens(self, identity: str) -> Path:
+        return self.root / "tokens" / identity
+
     def masked(self, split: str) -> Path:
         return self._table("masked", split)
 

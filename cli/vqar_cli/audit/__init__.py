@@ -9,7 +9,6 @@ from vqar_cli.audit.preparing import (
     add_edits,
     add_features,
     add_rephrasings,
-    has_own_rephrasings,
     import_split,
     try_out,
 )
@@ -87,7 +86,7 @@ def audit(
     # Each model answers a little first, so that a fault shows before the long work.
     first = Split(workspace, name)
     edits = edits and bool(first.images.folder)
-    rephrase = rephrase or bool(pivots) or not has_own_rephrasings(first)
+    rephrase = rephrase or bool(pivots) or not first.has_own_rephrasings()
     others = [each for each in found if each not in runs]
     tried = open_systems(first, others, executor=executor, ask_again=asking.ask_again)
     for system in tried:

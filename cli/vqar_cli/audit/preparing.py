@@ -23,8 +23,6 @@ from vqar_trainer.evaluation.questions import asks_of
 from vqar_trainer.runs.run import Run
 from vqar_trainer.systems.pictures import PictureSystem
 
-# A file's own rephrasings are used if at least this share of its questions have some.
-OWN_REPHRASINGS = 0.5
 # As on photographs of everyday things: the share of questions with edits, and each one's pictures.
 EDITED, PICTURES_WHEN_EDITED = 0.5, 3.3
 LONG_SECONDS = 1800
@@ -62,11 +60,6 @@ def try_out(system: PictureSystem, split: Split, rephrase: bool, edits: bool) ->
     if advice and "do_image_splitting" in getattr(system.model, "processor_keys", ()):
         advice += " --processor do_image_splitting=false encodes one tile of each picture."
     log(f"{system.name} will take about {system.time_for(pictures)}.{advice}")
-
-
-def has_own_rephrasings(split: Split) -> bool:
-    links = read_questions(split.workspace, split.name, ["rephrasing_of"])["rephrasing_of"]
-    return len(links.drop_null().unique()) >= OWN_REPHRASINGS * links.null_count
 
 
 def add_rephrasings(

@@ -97,10 +97,12 @@ def export(
     workspace: Space,
     out: Annotated[Path, Option(help="A folder, or the main file's name.")],
     options: Asking,
-    system: Annotated[str | None, Argument(help="For evalai: the system that answers.")] = None,
+    system: Annotated[
+        str | None, Argument(help="For evalai, the system that answers. For merged, the run.")
+    ] = None,
     split: SplitName = "train",
     form: Annotated[
-        Literal["parquet", "vqa-json", "trl", "sharegpt", "evalai"] | None,
+        Literal["parquet", "vqa-json", "trl", "sharegpt", "evalai", "merged"] | None,
         Option("--format", help="By default parquet, or evalai for a system."),
     ] = None,
     images: Annotated[
@@ -108,7 +110,7 @@ def export(
     ] = False,
     force: Force = False,
 ) -> Output:
-    """Export a split with its rephrasings for other tools, or a system's answers."""
+    """Export a split for other tools, a system's answers, or a run's merged model."""
     if system and form in (None, "evalai"):
         from vqar_pipeline.artifacts.split import Split
         from vqar_trainer.evaluation.evaluate import export_answers
@@ -119,12 +121,22 @@ def export(
             opened, find_systems(workspace, [system], options), ask_again=options.ask_again
         )
         summary = {"answers": export_answers(answering, opened, out, force)}
-    elif not system and form != "evalai":
+    elif system and form == "merged":
+        from vqar_trainer.systems.merging import export_merged
+        from vqar_trainer.systems.opening import find_systems
+
+        # In bfloat16 most of a small update would be rounded away.
+        exact = {"precision": "float32", "device": "cpu"} if options.precision == "auto" else {}
+        (found,) = find_systems(workspace, [system], options.model_copy(update=exact))
+        summary = export_merged(found, out, force)
+    elif not system and form not in ("evalai", "merged"):
         from vqar_pipeline.stages import export as stage
 
         summary = stage.export(
             workspace, split, form or "parquet", out, force, images, options.prompt
         )
     else:
-        raise VqarError("A system goes with --format evalai, and the other formats take none.")
+        raise VqarError(
+            "A system goes with --format evalai or merged, and the other formats take none."
+        )
     return summary_of(out, summary)

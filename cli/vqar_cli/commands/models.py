@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from vqar_cli.commands.base import Output
 from vqar_cli.options import Force, Space, given, overrides
-from vqar_cli.output import describe, print_table, say
+from vqar_cli.output import describe, print_before_and_after, print_table, say
 from vqar_pipeline.core.files import read_text
 from vqar_pipeline.errors import VqarError
 
@@ -19,7 +19,10 @@ def train(
     ] = None,
     model: Annotated[
         str | None,
-        Option(help="mmt (default on a GPU), mmt-small (on a CPU), updn, or module:Class."),
+        Option(
+            help="A pretrained model's hub id or folder. Or mmt (default on a GPU), mmt-small "
+            "(on a CPU), updn, or module:Class."
+        ),
     ] = None,
     name: Annotated[str | None, Option(help="The run's name; by default, the recipe's.")] = None,
     epochs: Annotated[float | None, Option(help="Passes over the training questions.")] = None,
@@ -28,17 +31,30 @@ def train(
     train_split: Annotated[list[str] | None, Option(help="Default train. Repeatable.")] = None,
     dev_split: Annotated[str | None, Option(help="Held-out data to choose weights on.")] = None,
     init_from: Annotated[str | None, Option(help="A finished run to fine-tune.")] = None,
+    limit: Annotated[
+        int | None,
+        Option(
+            help="For a pretrained model: at most this many questions (on a CPU 2,000); 0 is all."
+        ),
+    ] = None,
+    processor: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="A setting of its image processor.")
+    ] = None,
+    prompt: Annotated[str | None, Option(help="Its prompt, with {question} in it.")] = None,
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable.")
     ] = None,
     force: Force = False,
 ) -> Output:
     """Train a model, or resume its training."""
+    from vqar_cli.mend import prepare_and_train
+    from vqar_pipeline.core.config import merged
     from vqar_trainer.runs.resolve import resolve_run
-    from vqar_trainer.training import train as trainer
 
     options = overrides(assignments or []) | given(model=model, steps=steps, seed=seed)
     options |= given(train_splits=train_split or None, dev_split=dev_split, init_from=init_from)
+    if asking := given(prompt=prompt, processor=overrides(processor or [], "--processor") or None):
+        options = merged(options, {"architecture": asking})
     if epochs is not None:
         if options.get("steps") is not None:
             raise VqarError("Give the run's length in epochs or in steps, and not in both.")
@@ -50,8 +66,10 @@ def train(
         say("Weights from the {chosen_by} (step {step:,}).".format(**summary["checkpoint"]))
         for method, share in summary["touched"].items():
             say(f"{method} touched {share:.1%} of the rows.")
+        if compared := summary.get("held_out"):
+            print_before_and_after(compared)
 
-    return Output(trainer.train(workspace, name, config, force).summary, show)
+    return Output(prepare_and_train(workspace, name, config, limit, force).summary, show)
 
 
 def recipes(

@@ -76,7 +76,8 @@ def _check_runs(workspace: Workspace, runs: list[NamedRun], force: bool) -> None
         if parent and parent not in earlier:
             raise VqarError(f"The run {run.name} starts from {parent}. List that before it.")
         earlier.add(run.name)
-        if run.holds_work() and not parent and not run.draft().record.exists():
+        # An adapter's samples are not drawn yet, so its run checks this itself.
+        if run.holds_work() and not (parent or run.is_adapter or run.draft().record.exists()):
             old = completed(run.stamp().settings, str(run.record))
             require_force(
                 run.path,

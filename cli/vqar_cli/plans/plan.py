@@ -37,6 +37,7 @@ class PlannedRun(Config):
     name: str | None = None
     seeds: list[NonNegativeInt] | None = Field(None, min_length=1)  # a run for each
     evaluate: list[str] | None = None  # in place of the plan's
+    limit: NonNegativeInt | None = None  # of a pretrained model's training questions
 
 
 class PlannedSystem(SystemOptions):
@@ -53,6 +54,7 @@ class NamedRun:
     evaluate: list[str]
     reads: dict[str, set[str]]  # by split, the kinds of artifact that must be built for it
     config: TrainConfig  # but for what it takes from a parent
+    limit: int | None = None
 
 
 class Plan(Config):
@@ -76,6 +78,7 @@ class Plan(Config):
 
     def named_runs(self) -> list[NamedRun]:
         """Every run, with its recipe and settings checked."""
+        from vqar_trainer.models.adapter import is_pretrained
         from vqar_trainer.runs.resolve import check_recipe
         from vqar_trainer.training.requirements import needs
 
@@ -88,7 +91,9 @@ class Plan(Config):
                 raise VqarError(f"The plan gives {run.recipe} both `seed` and `seeds`. Drop one.")
             config = check_recipe(run.recipe, options)
             reads = {config.dev_split: set[str]()} if config.dev_split else {}
-            reads |= dict.fromkeys(config.train_splits, needs(config))
+            # A pretrained model's run makes what it needs, of the sample that it trains on.
+            kinds = needs(config) & {"questions"} if is_pretrained(config.model) else needs(config)
+            reads |= dict.fromkeys(config.train_splits, kinds)
             parent = config.init_from
             for seed in run.seeds or [config.seed]:
                 name, own = default_run_name(run.recipe, seed), dict[str, Any]()
@@ -103,7 +108,13 @@ class Plan(Config):
                     raise VqarError(f"The plan has two runs named {name}. Give one a `name`.")
                 splits = self.evaluate if run.evaluate is None else run.evaluate
                 named[name] = NamedRun(
-                    name, run.recipe, options | own, splits, reads, config.model_copy(update=own)
+                    name,
+                    run.recipe,
+                    options | own,
+                    splits,
+                    reads,
+                    config.model_copy(update=own),
+                    run.limit,
                 )
         return list(named.values())
 

@@ -103,11 +103,12 @@ def _stages(
     for split in plan.evaluate if plan.masked else []:
         yield f"mask objects {split}", partial(mask_objects, workspace, split)
     for run in runs:
-        yield f"train {run.name}", partial(_train, workspace, run)
+        yield f"train {run.name}", partial(_train, workspace, run, executor)
 
 
-def _train(workspace: Workspace, run: NamedRun, force: bool) -> Stamp:
+def _train(workspace: Workspace, run: NamedRun, executor: Executor, force: bool) -> Stamp:
+    from vqar_cli.mend import prepare_and_train
     from vqar_trainer.runs.resolve import resolve
-    from vqar_trainer.training.train import train
 
-    return train(workspace, run.name, resolve(workspace, run.recipe, run.options), force)
+    config = resolve(workspace, run.recipe, run.options)
+    return prepare_and_train(workspace, run.name, config, run.limit, force, executor)

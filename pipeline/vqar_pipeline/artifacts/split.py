@@ -7,7 +7,7 @@ from pathlib import Path
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.artifacts.images import SplitImages
 from vqar_pipeline.artifacts.overlap import DEFAULT_SCORE_FLOOR, score_floor
-from vqar_pipeline.artifacts.questions import questions_stamp
+from vqar_pipeline.artifacts.questions import questions_stamp, read_questions
 from vqar_pipeline.core.files import file_digest
 from vqar_pipeline.core.progress import notify
 from vqar_pipeline.errors import MissingError, StaleError, abridged
@@ -30,6 +30,8 @@ COMMANDS = {
 }
 # The settings that name a file of the user's, whose digest a stamp holds under the same key.
 FILES = ("questions", "annotations", "candidates", "boxes")
+# A file's own rephrasings are used if at least this share of its questions have some.
+OWN_REPHRASINGS = 0.5
 
 
 class Split:
@@ -93,6 +95,10 @@ class Split:
             return read_stamp(path)
         raise MissingError(f"{name} has not been made. {_remedy(name)}")
 
+    def has_own_rephrasings(self) -> bool:
+        links = read_questions(self.workspace, self.name, ["rephrasing_of"])["rephrasing_of"]
+        return len(links.drop_null().unique()) >= OWN_REPHRASINGS * links.null_count
+
     def shards(self, kind: str) -> ShardFolder:
         return ShardFolder(getattr(self.workspace, kind)(self.name), ".parquet")
 
@@ -141,7 +147,7 @@ def _remedy(name: str, stamp: Stamp | None = None) -> str:
     if kind != "questions" or stamp is None:
         return f"Run `{COMMANDS[kind].format(split=split)}`."
     if "limit" in stamp.settings:
-        return "Run the same `vqar audit` again."
+        return "Run the `vqar audit` or `vqar train` that drew it again."
     if stamp.inputs:
         return f"Run `vqar split --held-out {stamp.settings['held_out']}`."
     settings = stamp.settings

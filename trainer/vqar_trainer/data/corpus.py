@@ -24,6 +24,8 @@ from vqar_trainer.data.references import References
 from vqar_trainer.data.resident import ResidentFeatures
 from vqar_trainer.data.vocabulary import Vocabulary
 
+UNREADABLE = "an unreadable image"
+
 
 class TrainingQuestions:
     """The questions that can be trained on: those with answers and a readable image."""
@@ -76,32 +78,39 @@ class TrainingQuestions:
         readable = np.ones(len(table), bool)
         if view := self._views[split]:
             readable = view.counts_of(table["image_id"].to_pylist()) > 0
-        if not (answered & readable).any():
+        return self._without(split, table, {"no answer": answered, UNREADABLE: readable})
+
+    def _without(self, split: str, table: pa.Table, kept: dict[str, np.ndarray]) -> np.ndarray:
+        """The rows that every mask keeps. Each is keyed by what the others have."""
+        usable = np.logical_and.reduce(list(kept.values()))
+        if not usable.any() and not kept[UNREADABLE].all():
             raise VqarError(f"No image of {split} could be read. `vqar status` gives the reasons.")
-        for reason, keep in (("no answer", answered), ("an unreadable image", readable)):
+        for reason, keep in kept.items():
             if count := int((~keep).sum()):
                 ids = abridged(table["question_id"].filter(~keep).to_pylist())
                 log(f"Leaving out {count:,} questions of {split} that have {reason}: {ids}.")
                 self.left_out[reason] = self.left_out.get(reason, 0) + count
-        return answered & readable
+        return usable
 
 
 class Corpus:
     """`variants`, `neighbours` and `overlap` are filled where `needs` names their artifact."""
 
     overlap: OverlapIndex
+    edited: Ragged  # for a model that sees pixels: each question's pictures that keep its answer
     resident: ResidentFeatures | None = None
 
     def __init__(
-        self, questions: TrainingQuestions, needs: Collection[str], vocabulary: Vocabulary
+        self, questions: TrainingQuestions, needs: Collection[str], vocabulary: Vocabulary | None
     ) -> None:
         table = questions.table
         self.size, self.question_ids = len(table), table["question_id"]
         self.store = questions.store
-        self.vocabulary = vocabulary
         self.images = questions.images()
         self.originals = table["rephrasing_of"].is_null().to_numpy().nonzero()[0]
-        self._read_targets(questions)
+        if vocabulary is not None:
+            self.vocabulary = vocabulary
+            self._read_targets(questions)
 
         # A question's variants are its own wording, then the split's rephrasings, then ours.
         given = questions.linked(read_questions, ["rephrasing_of"])

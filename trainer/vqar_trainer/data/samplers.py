@@ -13,6 +13,8 @@ from vqar_trainer.data.corpus import Corpus
 from vqar_trainer.data.ragged import Ragged, ranks
 
 CONTRASTIVE_EVERY = 4
+# More would leave a batch with too few images.
+GROUPS_TOGETHER = 4
 # The artifacts that each kind of batch is drawn from.
 NEEDS = {
     "random": [],
@@ -113,6 +115,18 @@ def similar_epoch(corpus: Corpus, rng: Generator, group_size: int) -> Rows:
     return Rows(questions, corpus.wording[questions], np.array([len(group) for group in groups]))
 
 
+def together_by_image(rows: Rows, images: np.ndarray, rng: Generator) -> Rows:
+    """A few of an image's groups follow each other, so that they share the work on it."""
+    owners = images[rows.questions[rows.bounds[:-1]]]
+    by_image = owners.argsort(kind="stable")
+    opens_run = ranks(np.unique(owners, return_counts=True)[1]) % GROUPS_TOGETHER == 0
+    places = rng.random(opens_run.sum())[opens_run.cumsum() - 1]
+    order = by_image[places.argsort(kind="stable")]
+    sizes = rows.group_sizes[order]
+    taken = np.repeat(rows.bounds[order], sizes) + ranks(sizes)
+    return Rows(rows.questions[taken], rows.wordings[taken], sizes)
+
+
 EPOCHS: dict[str, Callable[[Corpus, Generator, int], Rows]] = {
     "random": random_epoch,
     "rephrase": rephrase_epoch,
@@ -133,6 +147,7 @@ class Sampler:
     group_size: int = 4
     seed: int = 0
     fill_groups: bool = False
+    by_image: bool = False
 
     def __post_init__(self) -> None:
         if self.batch_size < (least := largest_group(self.kind, self.group_size)):
@@ -144,6 +159,8 @@ class Sampler:
     def epoch(self, number: int) -> Rows:
         rng = default_rng([self.seed, 0, number])
         rows = EPOCHS[self.kind](self.corpus, rng, self.group_size)
+        if self.by_image and self.kind in ("random", "rephrase"):
+            rows = together_by_image(rows, self.corpus.images, rng)
         return rows.filled(self.group_size) if self.fill_groups else rows
 
     @property

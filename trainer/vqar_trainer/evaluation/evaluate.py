@@ -14,7 +14,7 @@ from vqar_trainer.data.references import Scoring
 from vqar_trainer.evaluation.outcomes import Outcomes, outcomes_of
 from vqar_trainer.evaluation.questions import QuestionSet, asks_of
 from vqar_trainer.evaluation.summary import summarise
-from vqar_trainer.systems.base import Ask, Described, System, Trained
+from vqar_trainer.systems.base import Ask, Described, SeesRegions, System, Trained
 from vqar_trainer.systems.pictures import PictureSystem
 from vqar_trainer.systems.results_file import ResultsFile
 
@@ -44,7 +44,8 @@ def evaluate(system: System, questions: QuestionSet) -> dict[str, Any]:
 def scores_of(system: System, questions: QuestionSet, outcomes: Outcomes) -> dict[str, Any]:
     result = summarise(questions, outcomes.values) | describe_system(system, questions, outcomes)
     if isinstance(system, Trained):
-        result = dict.fromkeys(["flip_rate", *["reliance"] * ("vqa_score" in result)]) | result
+        if isinstance(system, SeesRegions):
+            result = dict.fromkeys(["flip_rate", *["reliance"] * ("vqa_score" in result)]) | result
         if is_main_process():
             system.run.write_scores(
                 questions.label, result, _results(questions.split, questions.asks, outcomes.answers)

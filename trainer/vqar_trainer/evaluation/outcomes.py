@@ -15,6 +15,7 @@ from vqar_trainer.evaluation.figures import FIGURES
 from vqar_trainer.evaluation.questions import PerQuestion, QuestionSet, was_seen
 from vqar_trainer.evaluation.region_edits import RegionEdits
 from vqar_trainer.systems.base import Ask, SeesEdits, SeesRegions, System, Trained
+from vqar_trainer.systems.pictures import PictureSystem
 
 # Raise it with any change to how answers are scored, so that kept outcomes are scored anew.
 VERSION = 3
@@ -35,8 +36,8 @@ class Outcomes(NamedTuple):
 
 
 def outcomes_of(system: System, questions: QuestionSet) -> Outcomes:
-    """A run keeps its outcomes until an input changes."""
-    if not isinstance(system, Trained):
+    """A run keeps its outcomes until an input changes. Stored replies serve as well as those."""
+    if not isinstance(system, Trained) or isinstance(system, PictureSystem):
         return _ask_and_score(system, questions)
     from vqar_pipeline.core.processes import Processes
 

@@ -1,6 +1,6 @@
 """A generator learns the perturbation of the question's latents that hurts the model most."""
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from vqar_trainer.data.corpus import Corpus
 from vqar_trainer.methods.base import Method, MethodSettings
-from vqar_trainer.methods.losses import answer_loss, kl, norms
+from vqar_trainer.methods.losses import kl, norms
 from vqar_trainer.methods.step import Step
 from vqar_trainer.models import VqaModel, masked_mean
 
@@ -57,8 +57,12 @@ class Adversarial(Method):
         self.generator = Generator(settings, model.latent_size)
         self.learning_rate = settings.learning_rate
 
+    @classmethod
+    def needs_for_pretrained(cls, settings: Any) -> set[str] | None:
+        return set()
+
     def perturbation(self, step: Step) -> Tensor:
-        shape = (step.trainable.wordings.tokens.shape[1], self.settings.noise_size)
+        shape = (step.trainable.max_tokens, self.settings.noise_size)
         noise = step.draw(self.name, "standard_normal", shape=shape)[:, : step.question.shape[1]]
         latents, groups = step.question.detach().float(), step.tensor(step.rows.groups)
         return self.generator(step.tensor(noise).float(), latents, step.token_mask, groups)
@@ -72,7 +76,7 @@ class Adversarial(Method):
         self.touched(step)
         step.measure(f"{self.name}/relative_size", norms(eps) / norms(step.question))
         return {
-            "bce": step.mean(answer_loss(logits, step.targets)),
+            step.trainable.loss_name: step.mean(step.trainable.loss(step, logits)),
             "kl": self.settings.kl_weight * step.mean(kl(logits, step.logits)),
             **variation,
         }

@@ -54,6 +54,11 @@ class Method(nn.Module):
         return set()
 
     @classmethod
+    def needs_for_pretrained(cls, settings: Any) -> set[str] | None:
+        """Likewise, with `edits` too. None if it cannot work on a pretrained model."""
+        return None
+
+    @classmethod
     def batches(cls, settings: Any) -> set[str] | None:
         """The kinds of batches it can work on. None is any."""
         return None

@@ -25,6 +25,10 @@ class Consistency(Method):
         # Members of a Similar group are on other images and have other answers.
         return {"rephrase", "contrastive"}
 
+    @classmethod
+    def needs_for_pretrained(cls, settings: Any) -> set[str] | None:
+        return set()
+
     def losses(self, step: Step) -> dict[str, Tensor]:
         partners = step.partners(self.name)
         self.touched(step, partners != np.arange(len(partners)))

@@ -1,4 +1,4 @@
-"""Terms that several methods share. Each gives one value for each row."""
+"""Terms that several methods share. Each gives a value for each row, or for each of its tokens."""
 
 import torch.nn.functional as F
 from torch import Tensor

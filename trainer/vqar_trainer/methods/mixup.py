@@ -22,6 +22,10 @@ class Mixup(Method):
     def batches(cls, settings: Any) -> set[str]:
         return {"similar", "rephrase", "contrastive"}
 
+    @classmethod
+    def needs_for_pretrained(cls, settings: Any) -> set[str] | None:
+        return set() if settings.blend == "text" else None  # two written answers do not blend
+
     def edit_latents(self, step: Step) -> None:
         partners = step.partners(f"{self.name}/partner")
         self.touched(step, partners != np.arange(len(partners)))

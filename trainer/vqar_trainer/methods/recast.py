@@ -1,6 +1,7 @@
 """Some rows are asked in a wording recast by rule, drawn anew at every step."""
 
 from random import Random
+from typing import Any
 
 from pydantic import Field
 
@@ -14,6 +15,10 @@ class Recast(Method):
         share: float = Field(0.5, ge=0, le=1)
 
     compilable = True
+
+    @classmethod
+    def needs_for_pretrained(cls, settings: Any) -> set[str] | None:
+        return set()
 
     def edit_features(self, step: Step) -> None:
         chances, seeds = step.draw(self.name, "random", shape=(2,)).T

@@ -1,4 +1,7 @@
-"""Mixup replacement: some regions get the features of a similar question's image."""
+"""Mixup replacement: some regions get the features of a similar question's image.
+
+A model that sees pixels is shown the question's edited pictures in place of that.
+"""
 
 from typing import ClassVar, Literal
 
@@ -10,7 +13,7 @@ from vqar_pipeline.artifacts.overlap import DEFAULT_MAX_OVERLAP
 from vqar_pipeline.core.device import to_device
 from vqar_trainer.data.corpus import Corpus
 from vqar_trainer.data.draws import Draws
-from vqar_trainer.methods.base import Method, MethodSettings
+from vqar_trainer.methods.base import Lack, Method, MethodSettings
 from vqar_trainer.methods.step import Step
 from vqar_trainer.models import VqaModel
 
@@ -36,13 +39,32 @@ class Replacement(Method):
         others = {"background": {"similar", "overlap"}, "random": {"similar"}}
         return {"features"} | others.get(settings.regions, {"overlap"})
 
+    @classmethod
+    def needs_for_pretrained(cls, settings: ReplacementSettings) -> set[str] | None:
+        return None if settings.regions == "random" else {"edits"}
+
     def __init__(
         self, name: str, settings: ReplacementSettings, model: VqaModel, corpus: Corpus
     ) -> None:
         super().__init__(name, settings, model, corpus)
-        self.replacer = Replacer(name, settings, corpus)
+        self.replacer = Replacer(name, settings, corpus) if corpus.store else None
+        if not self.replacer and not len(corpus.edited.values):
+            raise Lack(
+                "edited pictures, and no question has a safe edit",
+                "Drop it, or give `vqar edit-images` a --detector that knows your objects.",
+            )
+
+    def _edit_pictures(self, step: Step) -> None:
+        """A group's rows take the same edit, since each picture costs a pass over its tokens."""
+        rows, (chance, which) = step.rows, step.draw(self.name, "random", shape=(2,)).T
+        edited = self.corpus.edited.pick(rows.questions, which[rows.bounds[rows.groups]])
+        chosen = (chance < self.settings.share) & (edited >= 0)
+        step.inputs.pictures = np.where(chosen, edited, step.inputs.pictures)
+        self.touched(step, chosen)
 
     def edit_features(self, step: Step) -> None:
+        if not self.replacer:
+            return self._edit_pictures(step)
         replaced, dropped = self.replacer.apply(step, step.inputs.features)
         step.inputs.region_mask = step.inputs.region_mask & step.tensor(~dropped)
         self.touched(step, (replaced | dropped).sum(axis=1) > 0)

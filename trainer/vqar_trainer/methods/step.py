@@ -32,7 +32,7 @@ class Step(Pass, Draws):
     def logits_for(self, question: Tensor, token_mask: Tensor | None = None) -> Tensor:
         """The answers to other latents, on this step's regions."""
         mask = self.token_mask if token_mask is None else token_mask
-        return self.model.fuse(question, mask, self.regions, self.region_mask)[0].float()
+        return self.trainable.logits_for(self, question, mask)
 
     def mean(self, per_row: Tensor) -> Tensor:
         """This share of the mean over the update's rows. Shares add up to the mean."""

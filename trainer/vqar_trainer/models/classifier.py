@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor
 from vqar_pipeline.core.device import to_device
 from vqar_pipeline.core.pretrained import hub_options, loading
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.storage.writing import json_text
 from vqar_trainer.data.corpus import Corpus
 from vqar_trainer.data.inputs import Inputs, Wordings, gather_regions
 from vqar_trainer.data.samplers import Rows
@@ -28,6 +30,17 @@ class Classifier:
     vocabulary: Vocabulary
     corpus: Corpus = field(init=False)
     wordings: Wordings = field(init=False)
+
+    loss_name: ClassVar[str] = "bce"
+
+    @property
+    def max_tokens(self) -> int:
+        return self.wordings.tokens.shape[1]
+
+    def files(self) -> dict[str, str]:
+        described = {"vocabulary.json": self.vocabulary.answers, "sizes.json": self.sizes.plain()}
+        texts = {name: json_text(value) for name, value in described.items()}
+        return texts | {"tokenizer.json": self.tokenizer.to_str()}
 
     def attach(self, corpus: Corpus) -> None:
         self.corpus, self.wordings = corpus, Wordings(corpus.texts.to_pylist(), self.tokenizer)
@@ -61,9 +74,13 @@ class Classifier:
             batch.question, batch.token_mask, batch.regions, batch.region_mask
         )
         batch.logits = logits.float()
-        return F.binary_cross_entropy_with_logits(
-            batch.logits, batch.targets, reduction="none"
-        ).sum(-1)
+        return self.loss(batch, batch.logits)
+
+    def logits_for(self, batch: Pass, question: Tensor, token_mask: Tensor) -> Tensor:
+        return self.model.fuse(question, token_mask, batch.regions, batch.region_mask)[0].float()
+
+    def loss(self, batch: Pass, logits: Tensor) -> Tensor:
+        return F.binary_cross_entropy_with_logits(logits, batch.targets, reduction="none").sum(-1)
 
 
 def new_classifier(

@@ -1,13 +1,14 @@
 """What the training loop asks of any kind of model."""
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import torch
 from torch import Tensor
 
 from vqar_trainer.data.corpus import Corpus
 from vqar_trainer.data.samplers import Rows
+from vqar_trainer.data.vocabulary import Vocabulary
 
 
 @dataclass
@@ -22,12 +23,25 @@ class Pass:
     regions: Tensor = field(init=False)
     region_mask: Tensor = field(init=False)
     # Set by `score`.
-    logits: Tensor = field(init=False)  # float32
+    # In float32. A generator's are (batch, answer tokens, tokens), and zero after the answer's end.
+    logits: Tensor = field(init=False)
     joint: Tensor = field(init=False)
 
 
 class Trainable(Protocol):
     model: Any  # the module whose weights are trained and saved
+    loss_name: ClassVar[str]
+
+    @property
+    def vocabulary(self) -> Vocabulary | None:
+        """None for a model that writes its answers."""
+
+    @property
+    def max_tokens(self) -> int:
+        """Of a question."""
+
+    def files(self) -> dict[str, str]:
+        """By name, all that it takes beside the weights to load the model again."""
 
     def attach(self, corpus: Corpus) -> None:
         """Tokenize its texts, once."""
@@ -43,3 +57,9 @@ class Trainable(Protocol):
 
     def score(self, batch: Pass) -> Tensor:
         """From the latents to each row's loss."""
+
+    def logits_for(self, batch: Pass, question: Tensor, token_mask: Tensor) -> Tensor:
+        """The answers to other latents of the questions."""
+
+    def loss(self, batch: Pass, logits: Tensor) -> Tensor:
+        """Each row's."""

@@ -8,3 +8,11 @@ methods:
   consistency: {weight: 2, ramp: 0.7}
   replacement: {regions: unrelated, share: 0.5, spread: 0.5, drop: 0.2, optional: true}
   quiz: {share: 1, every: 3, optional: true}
+# For a pretrained model, these take the place of the keys above.
+pretrained:
+  group_size: 4
+  self_taught: true
+  methods:
+    recast: {share: 0.5}
+    consistency: {weight: 2}
+    replacement: {regions: unrelated, share: 0.4, optional: true}

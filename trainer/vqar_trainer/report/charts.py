@@ -98,6 +98,11 @@ def charts(comparison: Mapping[str, Any], systems: Sequence[Compared]) -> list[C
         "Right on every one of k wordings": ("k", "CS(k), %", consensus),
         "Accuracy against flip rate": (f"{FIGURES[flip_rate].name}, %", "VQA score, %", flips),
         "Training loss": ("Step", "BCE", curves("training", "loss/bce")),
+        "Training loss of the adapters": (
+            "Step",
+            "Cross-entropy",
+            curves("training", "loss/cross_entropy"),
+        ),
         "Score on the dev split": ("Step", "VQA score, %", curves("validation", "vqa_score")),
     }
     drawn = []

@@ -17,6 +17,10 @@ class TrainConfig(Config):
 
     train_splits: list[str] = Field(["train"], min_length=1)
     dev_split: str | None = None
+    # For a pretrained model: a split to score before and after, whose images are not trained on.
+    held_out: str | None = None
+    # Likewise: teach a question that has no answer the one that the frozen model gives it.
+    self_taught: bool = False
     # A file of answers. Without one, the training answers that are common enough.
     vocabulary: UserPath | None = None
     min_answer_count: int | None = Field(None, ge=1)

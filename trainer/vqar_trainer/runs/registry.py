@@ -9,15 +9,15 @@ from vqar_trainer.methods import BUILT_IN as METHODS
 from vqar_trainer.methods import Method
 from vqar_trainer.models import BUILT_IN as MODELS
 from vqar_trainer.models import VqaModel
-from vqar_trainer.models.base import ModelSettings
+from vqar_trainer.models.adapter import Adapter, is_pretrained
 from vqar_trainer.runs.config import TrainConfig
 
 
-def model_class(name: str) -> type[VqaModel]:
-    return _find(name, "model", MODELS, VqaModel)
+def model_class(name: str) -> Any:
+    return Adapter if is_pretrained(name) else _find(name, "model", MODELS, VqaModel)
 
 
-def model_settings(config: TrainConfig) -> ModelSettings:
+def model_settings(config: TrainConfig) -> Any:
     return model_class(config.model).Settings(**config.architecture)
 
 
@@ -29,8 +29,9 @@ def _find(name: str, kind: str, built_in: Mapping[str, type], base: type) -> Any
     if name in built_in:
         return built_in[name]
     if ":" not in name:
+        pretrained = "a hub id, a model's folder, " * (kind == "model")
         raise VqarError(
-            f"There is no {kind} named {name}. Use one of {', '.join(built_in)}, "
+            f"There is no {kind} named {name}. Use one of {', '.join(built_in)}, {pretrained}"
             "or your own as `module:Class`."
         )
     found = import_object(name, kind)

@@ -1,18 +1,21 @@
 """From a recipe and a user's options to a run's full settings."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from vqar_pipeline.core.config import merged, parse
 from vqar_pipeline.core.device import best_device
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.workspace import Workspace
+from vqar_trainer.models import BUILT_IN as MODELS
+from vqar_trainer.models.adapter import is_pretrained
 from vqar_trainer.recipes import DEFAULT_RECIPE, default_run_name, read_recipe
 from vqar_trainer.runs.config import PAPER_SCHEDULE, TrainConfig
 from vqar_trainer.runs.registry import method_class, model_class
 from vqar_trainer.runs.run import Run
 
-DEFAULT_MIN_STEPS = 1000
+DEFAULT_MIN_STEPS, PRETRAINED_MIN_STEPS = 1000, 20
 
 
 def resolve_run(
@@ -21,7 +24,7 @@ def resolve_run(
     """A run's name and settings. The name of an existing run, with no recipe, means that run."""
     if name and not recipe and (run := Run(workspace, name)).record.exists():
         run = run.draft() if run.draft().record.exists() else run
-        settings = merged(run.stamp().settings, _method_mapping(options))
+        settings = merged(run.stamp().settings, _method_mapping(_with_folder(options)))
         return name, completed(settings, f"Run {name}")
     config = resolve(workspace, recipe or DEFAULT_RECIPE, options)
     return name or default_run_name(recipe or DEFAULT_RECIPE, config.seed), config
@@ -37,7 +40,8 @@ def resolve(workspace: Workspace, recipe: str, options: Mapping[str, Any]) -> Tr
                 f"The run {given['init_from']} is a {parent.model}, not a {given['model']}. "
                 "Leave out --model, or name another run with --init-from."
             )
-        given = merged({"model": parent.model, "architecture": parent.architecture}, given)
+        inherited = {"model": parent.model, "architecture": parent.architecture}
+        given = merged(inherited, _given(recipe, {**options, "model": parent.model}))
     return _with_defaults(given, recipe)
 
 
@@ -47,7 +51,21 @@ def check_recipe(recipe: str, options: Mapping[str, Any]) -> TrainConfig:
 
 
 def _given(recipe: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    return merged(_method_mapping(read_recipe(recipe)), _method_mapping(options))
+    """For a pretrained model, the keys under the recipe's `pretrained` replace the others."""
+    settings, options = read_recipe(recipe), _with_folder(options)
+    own = settings.pop("pretrained", None) or {}
+    if not isinstance(own, Mapping):
+        raise VqarError(f"In {recipe}, `pretrained` must hold `key: value` settings.")
+    if is_pretrained(str(options.get("model") or settings.get("model"))):
+        settings |= own
+    return merged(_method_mapping(settings), _method_mapping(options))
+
+
+def _with_folder(options: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A model's folder by its whole path, so that the run means the same from anywhere."""
+    model = str(options.get("model"))
+    is_folder = model not in MODELS and (Path(model) / "config.json").is_file()
+    return {**options, "model": str(Path(model).resolve())} if is_folder else options
 
 
 def _with_defaults(given: Mapping[str, Any], recipe: str) -> TrainConfig:
@@ -57,7 +75,8 @@ def _with_defaults(given: Mapping[str, Any], recipe: str) -> TrainConfig:
     model = str(given.get("model") or ("mmt" if on_gpu else "mmt-small"))
     paper = PAPER_SCHEDULE if given.get("schedule") == "paper" else {}
     # Unless told how long to train, a small data set gets more epochs.
-    length = {} if paper or given.keys() & {"epochs", "steps"} else {"min_steps": DEFAULT_MIN_STEPS}
+    least = {"min_steps": PRETRAINED_MIN_STEPS if is_pretrained(model) else DEFAULT_MIN_STEPS}
+    length = {} if paper or given.keys() & {"epochs", "steps"} else least
     layers = (length, model_class(model).training_defaults, paper, given, {"model": model})
     return completed(merged(*layers), f"Recipe {recipe}")
 

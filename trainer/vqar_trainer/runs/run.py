@@ -5,6 +5,7 @@ Listing runs must be quick, so torch is imported only by the methods that touch 
 
 import shlex
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,11 +35,14 @@ if TYPE_CHECKING:
     from vqar_trainer.models.classifier import Classifier
 
 DETECTOR_FILES = ("detector", "weights", "labels")
-JSON_FILES = ("vocabulary.json", "sizes.json", "tokenizer.json", "metrics.json")
+CLASSIFIER_FILES = ("vocabulary.json", "sizes.json", "tokenizer.json")
+# peft's names, so that it loads a run's folder as it is.
+ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 # All that vqar writes in a run's folder. The record goes first, since it vouches for the rest.
 OWNED = (
     *("run.json", "model.safetensors", "state.safetensors", "config.yaml", "trained_on.parquet"),
-    *(*JSON_FILES, "tensorboard", "scores", "predictions", "outcomes", "detector"),
+    *(*CLASSIFIER_FILES, ADAPTER_CONFIG, ADAPTER_WEIGHTS, "metrics.json"),
+    *("tensorboard", "scores", "predictions", "outcomes", "detector"),
 )
 TRAINED_ON = pa.schema(dict.fromkeys(("image_id", "question", "digest"), pa.string()))
 
@@ -48,11 +52,18 @@ class Run:
         self.workspace, self.name = workspace, name
         self.path = path or workspace.run(name)
         self.record = self.path / "run.json"
-        self.weights = self.path / "model.safetensors"
         # Weights, optimiser and history in one file, so that they are always of the same step.
         self.state = self.path / "state.safetensors"
         self.tensorboard = self.path / "tensorboard"
         complete_adoption(self.path, OWNED)
+
+    @property
+    def is_adapter(self) -> bool:
+        return (self.path / ADAPTER_CONFIG).exists() or (self.path / ADAPTER_WEIGHTS).exists()
+
+    @property
+    def weights(self) -> Path:
+        return self.path / (ADAPTER_WEIGHTS if self.is_adapter else "model.safetensors")
 
     def draft(self) -> "Run":
         """Where the run that is to replace this one is trained."""
@@ -70,7 +81,10 @@ class Run:
         try:
             if file_digest(self.weights) != fingerprint:
                 raise VqarError(f"{self.weights} is damaged.")
-            for name in JSON_FILES:
+            for name in (
+                *([ADAPTER_CONFIG] if self.is_adapter else CLASSIFIER_FILES),
+                "metrics.json",
+            ):
                 read_json(self.path / name)
             self.trained_on()
         except VqarError as error:
@@ -115,16 +129,15 @@ class Run:
     def start(
         self,
         stamp: Stamp,
-        classifier: "Classifier",
+        files: Mapping[str, str],
         trained_on: pa.Table,
         store: FeatureStore | None,
     ) -> None:
-        """Replace whatever is here with a run at step 0."""
+        """Replace whatever is here with a run at step 0. `files` describe its model."""
         clear(self.path, OWNED)
         write_text(self.path / "config.yaml", yaml.safe_dump(stamp.settings, sort_keys=False))
-        write_text(self.path / "tokenizer.json", classifier.tokenizer.to_str())
-        write_json(self.path / "vocabulary.json", classifier.vocabulary.answers)
-        write_json(self.path / "sizes.json", classifier.sizes.plain())
+        for name, text in files.items():
+            write_text(self.path / name, text)
         write_table(self.path / "trained_on.parquet", trained_on, Stamp())
         if store:
             self._keep_detector(store.stamp)

@@ -23,7 +23,7 @@ def write_tensors(path: Path, tensors: dict[str, "Tensor"], notes: dict[str, Any
     # Copies, since safetensors refuses tensors that share memory, as tied weights do.
     copies = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
     # One key, since safetensors orders several at random, and a run is known by this file's digest.
-    metadata = {"vqar": json.dumps(notes | {"checksum": _checksum(copies)})}
+    metadata = {"vqar": json.dumps(notes | {"checksum": checksum_of(copies)})}
     with atomic(path) as partial:
         try:
             save_file(copies, partial, metadata)
@@ -37,7 +37,7 @@ def read_tensors(path: Path) -> tuple[dict[str, "Tensor"], dict[str, Any]]:
     with reading(path, SafetensorError), safe_open(path, "pt") as file:
         names, notes = file.keys(), json.loads(file.metadata()["vqar"])
         tensors = {name: file.get_tensor(name) for name in names}
-        found = [_checksum(tensors)]
+        found = [checksum_of(tensors)]
         stored = (
             [notes.pop("checksum")] if "checksum" in notes else first_checksums(path, found.copy)
         )
@@ -46,7 +46,7 @@ def read_tensors(path: Path) -> tuple[dict[str, "Tensor"], dict[str, Any]]:
     return tensors, notes
 
 
-def _checksum(tensors: dict[str, "Tensor"]) -> int:
+def checksum_of(tensors: dict[str, "Tensor"]) -> int:
     import torch
 
     checksum = 0

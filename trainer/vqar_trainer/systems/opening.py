@@ -10,7 +10,7 @@ from vqar_pipeline.errors import MissingError, VqarError, abridged
 from vqar_pipeline.storage.workers import Executor
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.runs.run import Run
-from vqar_trainer.systems.base import System
+from vqar_trainer.systems.base import System, Trained
 from vqar_trainer.systems.function import Function
 from vqar_trainer.systems.options import SystemOptions
 from vqar_trainer.systems.pictures import Model, PictureSystem
@@ -28,11 +28,13 @@ def find_systems(
     options = options or SystemOptions()
     names = [str(each) if isinstance(each, Path) else each for each in named]
     names = [each for place, each in enumerate(names) if each not in names[:place]]
-    own = [_own(workspace, each) for each in names]
+    own = [_adapted(workspace, _own(workspace, each), options) for each in names]
     others = [str(name) for name, found in zip(names, own, strict=True) if found is None]
     served = _served([name for name in others if "://" not in name], options)
     models = {name: _model(workspace, name, name in served, options) for name in others}
-    taken = {key for model in models.values() for key in getattr(model, "processor_keys", ())}
+    taken = {
+        key for each in (*own, *models.values()) for key in getattr(each, "processor_keys", ())
+    }
     if unused := options.processor.keys() - taken:
         known = f" They have: {abridged(sorted(taken), 40)}." if taken else ""
         raise VqarError(f"No local model's processor has a setting {min(unused)}.{known}")
@@ -57,6 +59,10 @@ def open_systems(
             return RunSystem(found, split)
         if isinstance(found, Path):
             return ResultsFile(found, split, columns)
+        if isinstance(found, Model) and isinstance(found, Trained):
+            from vqar_trainer.systems.adapter_run import AdaptedSystem
+
+            return AdaptedSystem(found, split, executor, ask_again)
         if isinstance(found, Model):
             return PictureSystem(found, split, executor, ask_again)
         return found
@@ -76,6 +82,14 @@ def _own(workspace: Workspace, named: Any) -> Found | None:
     if (path / "run.json").is_file():
         return Run.at(path)
     return path if path.is_file() else None
+
+
+def _adapted(workspace: Workspace, found: Found | None, options: SystemOptions) -> Found | None:
+    if not (isinstance(found, Run) and found.is_adapter):
+        return found
+    from vqar_trainer.systems.adapter_run import AdaptedModel
+
+    return AdaptedModel(found, options, workspace)
 
 
 def _served(names: list[str], options: SystemOptions) -> list[str]:
@@ -113,4 +127,4 @@ def _model(workspace: Workspace, name: str, is_served: bool, options: SystemOpti
             )
     from vqar_trainer.systems.hub import HubModel
 
-    return HubModel(name, options)
+    return HubModel(name, options, workspace)

@@ -43,6 +43,12 @@ class Replier(Protocol):
 
 
 @runtime_checkable
+class KeepsPictures(Protocol):
+    def stored(self, key: str) -> Any:
+        """What its `reply` takes in the picture's place, or None."""
+
+
+@runtime_checkable
 class Model(Protocol):
     """One that has been checked, and is not yet loaded. It travels to the workers."""
 
@@ -90,9 +96,12 @@ class PictureSystem:
         return True
 
     def answer(self, asks: Sequence[Ask]) -> list[str | None]:
+        return [reply.text for reply in self.replies(asks)]
+
+    def replies(self, asks: Sequence[Ask]) -> list[Reply]:
         if jobs := self.pending(asks):
             self._ask(jobs)
-        return [self._replies[self._key(ask)].text for ask in asks]
+        return [self._replies[self._key(ask)] for ask in asks]
 
     def try_out(self, asks: Sequence[Ask]) -> float:
         """Ask about a few pictures, so that a fault shows early. Returns the seconds for one."""
@@ -126,8 +135,7 @@ class PictureSystem:
         return digests
 
     def _key(self, ask: Ask) -> tuple[str, str]:
-        picture = self._digests[ask.image_id] or "no file"
-        return f"{picture} {ask.edit.key}" if ask.edit else picture, ask.question
+        return picture_key(self._digests[ask.image_id], ask.edit), ask.question
 
     def _folder(self) -> ShardFolder:
         return answer_folder(self.split.workspace, self.model.identity or {})
@@ -191,6 +199,10 @@ class PictureSystem:
             raise VqarError(f"{self.name} failed on some questions. Run the command again.")
 
 
+def picture_key(digest: str | None, edit: Edit | None) -> str:
+    return (digest or "no file") + (f" {edit.key}" if edit else "")
+
+
 def _raise_failure(worker: Worker) -> None:
     if worker.failure:
         raise worker.failure
@@ -225,8 +237,9 @@ def _collect(replier: Replier, jobs: Sequence[Job], replies: Replies, advance: A
         path = job.picture.path
         if path and job.key != "no file" and not path.exists():  # not the image's fault
             raise VqarError(f"{path} has gone. Every worker must see the images at the same path.")
+        stored = replier.stored(job.key) if isinstance(replier, KeepsPictures) else None
         try:
-            picture = job.picture.open()
+            picture = stored or job.picture.open()
         except UNREADABLE as error:
             notify(f"The image {path or 'of some questions'} is left out: {first_line(error)}.")
             found: Iterable[Reply] = [Reply(None)] * len(job.questions)

@@ -6,14 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
 from vqar_pipeline.artifacts.edits import edited_features
 from vqar_pipeline.artifacts.features import FeatureStore
-from vqar_pipeline.artifacts.images import shared_images
 from vqar_pipeline.artifacts.overlap import OverlapIndex
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.device import announce
@@ -27,6 +24,7 @@ from vqar_trainer.methods.self_critical import SelfCriticalSettings, influential
 from vqar_trainer.models.classifier import Classifier
 from vqar_trainer.runs.run import Run
 from vqar_trainer.systems.base import Ask, RegionEdit
+from vqar_trainer.systems.provenance import describe_run
 
 BATCH_SIZE = 64
 
@@ -167,26 +165,6 @@ class RunSystem:
         return values
 
     def describe(self, asks: Sequence[Ask]) -> dict[str, Any]:
-        config, chosen = self.config, self.run.stamp().summary["checkpoint"]
-        image_ids = [ask.image_id for ask in asks]
-        table = pa.table(
-            {"image_id": pa.array(image_ids, pa.string()), "question": [a.question for a in asks]}
-        )
-        # By picture and wording, since separate files may reuse ids.
-        asked, known = self.split.images.identified(table, self.store), self.run.trained_on()
-        shared, seen = shared_images(known, asked), 0
-        if shared:
-            known = known.filter(pc.is_in(known["question"], asked["question"].unique()))
-            trained = {(r["image_id"], r["digest"], r["question"]) for r in known.to_pylist()}
-            for row in asked.to_pylist():
-                alike = shared.get((row["image_id"], row["digest"]), ())
-                seen += any((*image, row["question"]) in trained for image in alike)
-        return {
-            "run": self.name,
-            **({"blind": True} if config.blind else {}),
-            "checkpoint": f"{chosen['chosen_by']} (step {chosen['step']})",
-            "chosen_on_this_split": config.dev_split == self.split.name and config.select != "last",
-            "trained_on": seen,
-            "images_trained_on": len(shared),
-            "without_image": int((self.store.counts_of(image_ids) == 0).sum()) if self.store else 0,
-        }
+        images = [ask.image_id for ask in asks]
+        unseen = int((self.store.counts_of(images) == 0).sum()) if self.store else 0
+        return describe_run(self.run, self.split, asks, self.store) | {"without_image": unseen}

@@ -21,7 +21,7 @@ class Objective(nn.Module):
         for method in self.methods:
             method.edit_latents(step)
         per_row = self.trainable.score(step)
-        losses = {"bce": step.mean(per_row)} if step.classify else {}
+        losses = {self.trainable.loss_name: step.mean(per_row)} if step.classify else {}
         for method in self.methods:
             losses |= {f"{method.name}/{name}": loss for name, loss in method.losses(step).items()}
         return losses

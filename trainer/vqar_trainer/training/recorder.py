@@ -48,9 +48,12 @@ class Recorder:
             self._choose({"step": step})
         due = time.monotonic() - self._saved_at >= config.checkpoint_seconds
         if self.writes and (due or stopping):
-            write_tensors(self.run.state, self.updater.tensors(), self.history.model_dump())
-            self.write_metrics()
-            self._saved_at = time.monotonic()
+            self.save()
+
+    def save(self) -> None:
+        write_tensors(self.run.state, self.updater.tensors(), self.history.model_dump())
+        self.write_metrics()
+        self._saved_at = time.monotonic()
 
     def write_metrics(self) -> None:
         if self.writes:

@@ -5,10 +5,12 @@ from typing import Any
 from vqar_pipeline.artifacts.split import KINDS, Split
 from vqar_pipeline.core.config import differences
 from vqar_pipeline.core.files import file_digest
+from vqar_pipeline.core.pretrained import identity
 from vqar_pipeline.errors import VqarError, abridged
 from vqar_pipeline.storage.stamp import Stamp, require_force
 from vqar_trainer.data.samplers import NEEDS
 from vqar_trainer.methods import Lack, Method
+from vqar_trainer.models.adapter import is_pretrained
 from vqar_trainer.recipes import BUILT_IN
 from vqar_trainer.runs.config import TrainConfig
 from vqar_trainer.runs.registry import method_class, model_class, model_settings
@@ -23,26 +25,47 @@ def methods_of(config: TrainConfig) -> list[tuple[str, type[Method], Any]]:
 
 def needs(config: TrainConfig) -> set[str]:
     """The kinds of artifact that a run reads of each training split."""
-    kinds = set(NEEDS[config.batches])
+    kinds, pretrained = set(NEEDS[config.batches]), is_pretrained(config.model)
+    others = ("blind", "vocabulary") if pretrained else ("held_out", "self_taught")
+    if unfit := [name for name in others if getattr(config, name)]:
+        raise VqarError(f"`{unfit[0]}` does not go with the model {config.model}.")
     for name, kind, settings in methods_of(config):
         if (fitting := kind.batches(settings)) and config.batches not in fitting:
             raise VqarError(
                 f"The method {name} has nothing to work on in {config.batches} batches. "
                 f"Set `batches` to {' or '.join(sorted(fitting))}."
             )
+        if pretrained:
+            if (own := kind.needs_for_pretrained(settings)) is None:
+                raise VqarError(
+                    f"The method {name}, as the recipe {config.recipe} sets it, does not work on a "
+                    f"pretrained model. These recipes do: {', '.join(_for_pretrained(config))}."
+                )
+            kinds |= own
+            continue
         if not issubclass(model_class(config.model), kind.model_kind):
             wanted = kind.model_kind.__name__
             raise VqarError(f"The method {name} needs a {wanted}, which {config.model} is not.")
         if config.blind and kind.needs(settings) & {"features", "overlap"}:
             raise VqarError(f"The method {name} works on the image, which `blind` hides. Drop one.")
         kinds |= kind.needs(settings)
-    return kinds | {"questions"} | (set() if config.blind else {"features"})
+    return kinds | {"questions"} | (set() if config.blind or pretrained else {"features"})
+
+
+def _for_pretrained(config: TrainConfig) -> list[str]:
+    recipes = (check_recipe(name, {"model": config.model}) for name in BUILT_IN)
+    return [
+        each.recipe
+        for each in recipes
+        if not each.blind
+        and all(k.needs_for_pretrained(s) is not None for _, k, s in methods_of(each))
+    ]
 
 
 def with_supported_methods(config: TrainConfig, data: Split) -> TrainConfig:
     """The config without the optional methods whose overlap index these features cannot have."""
     indexed = {n: s for n, kind, s in methods_of(config) if "overlap" in kind.needs(s)}
-    if config.blind or not indexed:
+    if config.blind or not indexed or is_pretrained(config.model):
         return config
     data.require("questions")
     if data.whole_store.label_names:
@@ -64,13 +87,17 @@ def _needs_labels(config: TrainConfig) -> bool:
 
 def run_stamp(run: Run, config: TrainConfig, data: Split) -> Stamp:
     """What the run would be made from. Raises if any of it is missing or stale."""
-    kinds = sorted(needs(config), key=KINDS.index)
+    kinds = sorted(needs(config), key=(*KINDS, "edits").index)
     inputs = {k: v for s in config.train_splits for k, v in data.other(s).require(*kinds).items()}
     if config.dev_split:
         inputs |= data.other(config.dev_split).require("questions", *{"features"} & set(kinds))
-    sources = (
-        {} if config.blind else {f"features {k}": v for k, v in data.whole_store.identity.items()}
-    )
+    if is_pretrained(config.model):
+        sources = {f"images {s}": data.other(s).images.fingerprint() for s in config.train_splits}
+        sources["model"] = identity(config.model)
+        inputs |= data.other(config.held_out).require("questions") if config.held_out else {}
+    else:
+        features = {} if config.blind else data.whole_store.identity
+        sources = {f"features {key}": value for key, value in features.items()}
     if config.vocabulary:
         sources["vocabulary"] = file_digest(config.vocabulary)
     if config.init_from:
@@ -92,7 +119,7 @@ def _require_same_shape(parent: Run, config: TrainConfig, data: Split) -> None:
         raise VqarError(
             f"A run that starts from {parent.name} keeps its shape: {abridged(changes)}."
         )
-    if not config.blind:
+    if not (config.blind or parent.is_adapter):
         parent.require_same_features(data.whole_store)
 
 

@@ -24,7 +24,9 @@ from vqar_trainer.data.samplers import Sampler, largest_group
 from vqar_trainer.data.vocabulary import Vocabulary
 from vqar_trainer.evaluation.questions import QuestionSet, means
 from vqar_trainer.methods.base import Lack
+from vqar_trainer.models.adapter import is_pretrained
 from vqar_trainer.models.classifier import Classifier, new_classifier
+from vqar_trainer.models.trainable import Trainable
 from vqar_trainer.runs.config import TrainConfig
 from vqar_trainer.runs.registry import model_class, model_settings
 from vqar_trainer.runs.run import Run
@@ -75,24 +77,34 @@ def train(workspace: Workspace, name: str, config: TrainConfig, force: bool = Fa
 
 def _train(run: Run, stamp: Stamp, config: TrainConfig, resuming: bool, data: Split) -> None:
     workspace, processes = run.workspace, Processes(config.device)
-    config, revisions = _at_revisions(config, run.stamp().revisions if resuming else None)
-    stamp = stamp.with_(revisions=revisions)
-    questions = TrainingQuestions(
-        workspace, config.train_splits, None if config.blind else data.whole_store
+    config, revisions = _at_revisions(
+        workspace, config, run.stamp().revisions if resuming else None
     )
+    stamp = stamp.with_(revisions=revisions)
+    questions: TrainingQuestions
+    trainable: Trainable
+    pretrained = None
+    if is_pretrained(config.model):
+        from vqar_trainer.training.pretrained import Pretrained  # which imports transformers
+
+        pretrained = Pretrained(config, data, processes, with_edits="edits" in needs(config))
+        questions, trainable = pretrained.questions, pretrained.lora
+    else:
+        store = None if config.blind else data.whole_store
+        questions = TrainingQuestions(workspace, config.train_splits, store)
+        is_started = resuming and run.state.exists()
+        trainable = (
+            run.classifier(config, False) if is_started else starting_model(config, questions)
+        )
     trained_on = questions.identified()
     if config.init_from:
         trained_on = pa.concat_tables([Run(workspace, config.init_from).trained_on(), trained_on])
-    if resuming and run.state.exists():
-        classifier = run.classifier(config, with_weights=False)
-    else:
-        classifier = starting_model(config, questions)
-    updater = assemble(config, questions, classifier, processes)
-    validate = _validator(config, data, trained_on, classifier, processes)
+    updater = assemble(config, questions, trainable, processes)
+    validate = _validator(config, data, trained_on, pretrained or trainable, processes)
     log(_describe(updater))
 
     if processes.is_main and not resuming:
-        run.start(stamp, classifier, trained_on, questions.store)
+        run.start(stamp, trainable.files(), trained_on, questions.store)
     processes.wait()
     recorder = Recorder(run, updater, validate)
     try:
@@ -104,17 +116,20 @@ def _train(run: Run, stamp: Stamp, config: TrainConfig, resuming: bool, data: Sp
         "questions": len(questions.table),
         "skipped_methods": [name for name in stamp.settings["methods"] if name not in working],
         "left_out": questions.left_out,
-        "answers": len(classifier.vocabulary),
+        **({"answers": len(trainable.vocabulary)} if trainable.vocabulary else {}),
         "precisions": recorder.history.precisions,
         "device": processes.device.type,
         "share_grouped": updater.sampler.share_grouped,
     }
     if processes.is_main:
+        if pretrained:  # a kill while it is scored then costs no training
+            recorder.save()
+            summary |= pretrained.summary(run)
         run.finish(stamp.with_(summary=summary))
 
 
 def _at_revisions(
-    config: TrainConfig, recorded: dict[str, str] | None
+    workspace: Workspace, config: TrainConfig, recorded: dict[str, str] | None
 ) -> tuple[TrainConfig, dict[str, str]]:
     """With each hub model held to one commit: the recorded one, or for a new run the latest."""
     revisions = dict(recorded or {})
@@ -129,7 +144,11 @@ def _at_revisions(
     changes: dict[str, Any] = {
         "methods": {k: held(v, "encoder") for k, v in config.methods.items()}
     }
-    if not config.init_from:
+    if is_pretrained(config.model):
+        if config.init_from and recorded is None:  # an adapter fits only the weights that it met
+            revisions |= (recorded := Run(workspace, config.init_from).stamp().revisions)
+        changes |= held({"model": config.model}, "model")
+    elif not config.init_from:
         changes["architecture"] = held(config.architecture, "text_encoder")
     return config.model_copy(update=changes), revisions
 
@@ -149,10 +168,10 @@ def starting_model(config: TrainConfig, questions: TrainingQuestions) -> Classif
 
 
 def assemble(
-    config: TrainConfig, questions: TrainingQuestions, classifier: Classifier, processes: Processes
+    config: TrainConfig, questions: TrainingQuestions, trainable: Trainable, processes: Processes
 ) -> Updater:
-    corpus = Corpus(questions, needs(config), classifier.vocabulary)
-    classifier.attach(corpus)
+    corpus = Corpus(questions, needs(config), trainable.vocabulary)
+    trainable.attach(corpus)
     least = largest_group(config.batches, config.group_size) * config.accumulate * processes.count
     if config.batch_size < least:
         raise VqarError(
@@ -160,28 +179,32 @@ def assemble(
             "every accumulated pass."
         )
     sizes = (config.batch_size, config.group_size)
-    sampler = Sampler(corpus, config.batches, *sizes, config.seed, config.fill_groups)
+    sampler = Sampler(
+        corpus, config.batches, *sizes, config.seed, config.fill_groups, is_pretrained(config.model)
+    )
     methods = {}
     for place, (name, kind, settings) in enumerate(methods_of(config)):
         torch.manual_seed(config.seed)
         try:
-            methods[place] = kind(name, settings, classifier.model, corpus)
+            methods[place] = kind(name, settings, trainable.model, corpus)
         except Lack as lack:
             lack.skip_or_stop(name, settings)
-    return Updater(Objective(classifier, methods), sampler, config, processes)
+    return Updater(Objective(trainable, methods), sampler, config, processes)
 
 
 def _validator(
     config: TrainConfig,
     data: Split,
     trained_on: pa.Table,
-    classifier: Classifier,
+    model: Any,
     processes: Processes,
 ) -> Callable[[], dict[str, Any]] | None:
     if not config.dev_split:
         return None
     split = data.other(config.dev_split)
-    questions, store = QuestionSet(split), None if config.blind else split.store
+    pretrained = is_pretrained(config.model)
+    questions = QuestionSet(split, with_unanswered=pretrained and config.select == "last")
+    store = None if config.blind or pretrained else split.store
     if seen := shared_images(trained_on, split.images.identified(questions.table, store)):
         raise VqarError(
             f"The dev split {split.name} shares {len(seen):,} images with the training data "
@@ -189,7 +212,9 @@ def _validator(
         )
     if config.select == "cs_auc" and questions.largest_k < 4:
         raise VqarError(f"`select: cs_auc` needs three rephrasings to a question in {split.name}.")
-    model = RegionModel(classifier, store, processes, "Validating")
+    if pretrained:  # whose answers take long, so it is asked only to choose its weights
+        return None if config.select == "last" else model.validate
+    model = RegionModel(model, store, processes, "Validating")
 
     def validate() -> dict[str, Any]:
         with torch.compiler.set_stance("force_eager"):  # too little work to compile anew for
@@ -201,8 +226,10 @@ def _validator(
 def _describe(updater: Updater) -> str:
     config, corpus, processes = updater.config, updater.sampler.corpus, updater.processes
     precision = precision_of(updater.dtype)
+    vocabulary = updater.objective.trainable.vocabulary
+    answers = f"{len(vocabulary):,} answers, " if vocabulary else ""
     return (
         f"{config.recipe}: {config.model} on {processes.count} x {processes.device.type} in "
-        f"{precision}; {corpus.size:,} questions, {len(corpus.vocabulary):,} answers, "
+        f"{precision}; {corpus.size:,} questions, {answers}"
         f"{updater.total_steps:,} steps of {config.batch_size} rows."
     )

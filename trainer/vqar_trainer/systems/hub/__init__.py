@@ -1,5 +1,6 @@
 """A transformers model or a peft adapter, from the hub or a folder."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +18,17 @@ from vqar_pipeline.core.device import (
     own_random_state,
     precision_of,
 )
-from vqar_pipeline.core.files import read_json
+from vqar_pipeline.core.files import file_digest, fingerprint, read_json
 from vqar_pipeline.core.limits import GB
 from vqar_pipeline.core.memory import USE_THE_CPU, OutOfMemoryError, memory_advice
 from vqar_pipeline.core.pretrained import at_revision, hub_options, identity, loading, revision
 from vqar_pipeline.errors import VqarError, abridged
+from vqar_pipeline.workspace import Workspace
 from vqar_trainer.systems.hub.base import Loaded
 from vqar_trainer.systems.hub.blip import Blip
 from vqar_trainer.systems.hub.generator import Generator
 from vqar_trainer.systems.hub.vilt import Vilt
+from vqar_trainer.systems.hub.visual_tokens import TokenStore
 from vqar_trainer.systems.options import SystemOptions
 
 QUESTION_ANSWERING: dict[str, type[Loaded]] = {
@@ -39,8 +42,11 @@ class HubModel:
 
     is_remote = False
 
-    def __init__(self, name: str, options: SystemOptions) -> None:
-        self.name, self.options = name, options
+    def __init__(
+        self, name: str, options: SystemOptions, workspace: Workspace | None = None
+    ) -> None:
+        """In a `workspace`, it uses the visual tokens that training has stored."""
+        self.name, self.options, self.workspace = name, options, workspace
         with loading(name):
             self.adapter, base = _adapter_and_base(name)
             commit = revision(base)
@@ -48,6 +54,9 @@ class HubModel:
             config = self._config()
             self.architecture = next(iter(config.architectures or ()), "")
             self.kind = self._kind(config)
+            self.is_encoder_decoder = getattr(
+                config.get_text_config(), "is_encoder_decoder", False
+            ) or getattr(config, "is_encoder_decoder", False)
             processor = self._processor({})
         if not (pictures := getattr(processor, "image_processor", None)):
             raise VqarError(f"{name} has no processor for images. Save one beside its weights.")
@@ -69,7 +78,7 @@ class HubModel:
             "precision": self.precision,
         }
 
-    def load(self) -> Loaded:
+    def load(self, merged: bool = False) -> Loaded:
         device, dtype = best_device(self.options.device), getattr(torch, self.precision)
         advice = "Close other programs, or serve the model elsewhere and give --server."
         with own_random_state(), loading(self.name), memory_advice(f"loading {self.name}", advice):
@@ -80,12 +89,30 @@ class HubModel:
             if report["missing_keys"]:  # they would be filled in at random
                 raise ValueError(f"it lacks {abridged(sorted(report['missing_keys']), 2)}")
             if self.adapter:
-                model = _with_adapter(model, self.adapter)
+                model = _with_adapter(model, self.adapter, merged)
             loaded = self.kind(
                 model.eval(), self._processor(self.settings.processor), self.settings
             )
+        if isinstance(loaded, Generator) and self.workspace and not self._adapts_pictures(model):
+            loaded.store = TokenStore(self.workspace, self._tokens_identity(loaded))
         announce(f"{self.name} answers", device, self.precision)
         return loaded
+
+    def _tokens_identity(self, loaded: Generator) -> dict[str, Any]:
+        own = ("weights", "revision", "precision")
+        return {key: value for key, value in (self.identity or {}).items() if key in own} | {
+            "processor": json.loads(loaded.processor.image_processor.to_json_string()),
+            "options": self.settings.processor,
+            "prefix": loaded.probes[0][: loaded.picture_ends or 0],
+        }
+
+    def _adapts_pictures(self, model: Any) -> bool:
+        """Another tool's adapter may change the tower or the embeddings too."""
+        if not self.adapter:
+            return False
+        layers = {*model.get_decoder().modules()} - {*model.get_input_embeddings().modules()}
+        wrapped = (each for each in model.modules() if type(each).__module__.startswith("peft."))
+        return any(each not in layers for each in wrapped)
 
     def _from(self, kind: Any, name: str, **options: Any) -> Any:
         source, where = hub_options(name)
@@ -154,7 +181,12 @@ def _absolute(name: str) -> str:
 
 
 def _version(adapter: str) -> str:
-    return identity(adapter) if Path(adapter).exists() else adapter
+    """A run's folder holds more than its adapter, and goes on changing."""
+    if not Path(adapter).exists():
+        return adapter
+    own = [path for path in sorted(Path(adapter).iterdir()) if path.is_file()]
+    is_run = (Path(adapter) / "run.json").exists()
+    return fingerprint([file_digest(p) for p in own if not is_run or p.name.startswith("adapter_")])
 
 
 def _adapter_and_base(name: str) -> tuple[str | None, str]:
@@ -168,7 +200,7 @@ def _adapter_and_base(name: str) -> tuple[str | None, str]:
     return own, at_revision(base, config.get("revision"))
 
 
-def _with_adapter(model: Any, adapter: str) -> Any:
+def _with_adapter(model: Any, adapter: str, merged: bool) -> Any:
     """Its layers go into the model itself. Merging them would round them away in bfloat16."""
     from peft import PeftModel
 
@@ -178,4 +210,4 @@ def _with_adapter(model: Any, adapter: str) -> Any:
         raise VqarError(
             f"{adapter} is a learned prompt. vqar takes adapters of weights, like LoRA."
         )
-    return adapted.get_base_model()
+    return adapted.merge_and_unload(safe_merge=True) if merged else adapted.get_base_model()

@@ -52,10 +52,15 @@ class Loaded(ABC):
         return parallel_map(work, items) if spread else map(work, items)
 
     @torch.inference_mode()
-    def reply(self, picture: Image.Image, questions: Sequence[str]) -> list[Reply]:
-        # In a question, "<image>" or an end token would steer the model.
-        texts = [fill(self.settings.prompt, self._marks.sub(" ", q).strip()) for q in questions]
-        return self.reply_to_prompts(picture, texts)
+    def reply(self, picture: Any, questions: Sequence[str]) -> list[Reply]:
+        return self.reply_to_prompts(picture, list(map(self.prompt_for, questions)))
+
+    def prompt_for(self, question: str) -> str:
+        return fill(self.settings.prompt, self.without_marks(question))
+
+    def without_marks(self, text: str) -> str:
+        """In a user's text, "<image>" or an end token would steer the model."""
+        return self._marks.sub(" ", text).strip()
 
     @abstractmethod
     def reply_to_prompts(self, picture: Image.Image, prompts: list[str]) -> list[Reply]: ...
@@ -82,6 +87,6 @@ def in_chunks(items: Sequence[Any]) -> list[Sequence[Any]]:
 
 
 def additive_mask(allowed: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    """From (queries, keys) to the 4D form that every model takes as it is."""
+    """From (queries, keys), or a batch of those, to the 4D form that every model takes as it is."""
     blocked = torch.zeros_like(allowed, dtype=dtype).masked_fill(~allowed, torch.finfo(dtype).min)
-    return blocked[None, None]
+    return blocked.reshape(-1, 1, *allowed.shape[-2:])

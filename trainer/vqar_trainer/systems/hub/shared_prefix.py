@@ -12,6 +12,7 @@ from torch import Tensor
 from transformers import DynamicCache, RepetitionPenaltyLogitsProcessor
 
 from vqar_trainer.systems.hub.base import additive_mask
+from vqar_trainer.systems.hub.visual_tokens import Encoded
 
 # With their language models: those that the tests compare with plain `generate`.
 FAMILIES = {
@@ -23,6 +24,8 @@ FAMILIES = {
     ("qwen2_5_vl", "qwen2_5_vl_text"),
     ("gemma3", "gemma3_text"),
 }
+# Gemma's picture tokens see each other both ways, which its language model does not know alone.
+NOT_ENCODED = {"gemma3"}
 # Generation settings that greedy decoding ignores, or that `Prefix` honours.
 KNOWN_SETTINGS = """
     bos_token_id eos_token_id pad_token_id do_sample temperature top_k top_p min_p max_length
@@ -42,35 +45,51 @@ def is_stateless(model: Any) -> bool:
     return not hasattr(model.base_model, "rope_deltas")
 
 
-def divide(
-    inputs: Any, texts: list[list[int]], image_token: int
-) -> tuple[dict[str, Any], list[list[int]]] | None:
-    """The prefix's inputs, and each text's own tokens.
-
-    `inputs` are the first text's with the picture, and `texts` are tokenized without it.
-    """
-    whole = inputs["input_ids"][0].tolist()
+def common_length(texts: Sequence[list[int]]) -> int:
+    """Of their first tokens, leaving each at least one."""
     most = min(map(len, texts)) - 1
-    shared = next((i for i in range(most) if any(text[i] != texts[0][i] for text in texts)), most)
-    suffixes = [text[shared:] for text in texts]
-    length = len(whole) - len(suffixes[0])
-    if (
-        whole[length:] != suffixes[0]
-        or image_token not in whole[:length]
-        or image_token in suffixes[0]
-    ):
+    return next((i for i in range(most) if any(text[i] != texts[0][i] for text in texts)), most)
+
+
+def without_suffix(inputs: Any, suffix: list[int], image_token: int) -> dict[str, Any] | None:
+    """`inputs` are a text's with the picture, and `suffix` ends that text tokenized without it."""
+    whole = inputs["input_ids"][0].tolist()
+    length = len(whole) - len(suffix)
+    if whole[length:] != suffix or image_token not in whole[:length] or image_token in suffix:
         return None
     per_token = inputs["input_ids"].shape
-    return {k: v[:, :length] if v.shape == per_token else v for k, v in inputs.items()}, suffixes
+    return {k: v[:, :length] if v.shape == per_token else v for k, v in inputs.items()}
+
+
+def tree_mask(model: Any, visible: Tensor, behind: Tensor) -> Any:
+    """`visible` are the keys of a query's own row and prefix, and `behind` how far back each is."""
+    text, allowed = model.config.get_text_config(), visible & (behind >= 0)
+    mask = additive_mask(allowed, model.dtype)
+    if not (window := getattr(text, "sliding_window", None)):
+        return mask
+    near = additive_mask(allowed & (behind < window), model.dtype)
+    is_mixed = getattr(text, "layer_types", None)
+    return {"full_attention": mask, "sliding_attention": near} if is_mixed else near
 
 
 class Prefix:
-    def __init__(self, model: Any, inputs: dict[str, Any]) -> None:
-        self.model, self.tokens = model, inputs["input_ids"][0].tolist()
+    def __init__(self, model: Any, given: dict[str, Any] | Encoded) -> None:
+        self.model = model
         self.cache = DynamicCache()  # without the config, so that no layer drops old keys
-        model(**inputs, cache=self.cache, use_cache=True, logits_to_keep=1)
-        # Qwen-VL gives a picture fewer positions than it has tokens.
-        self.offset = 0 if is_stateless(model) else int(model.base_model.rope_deltas)
+        if isinstance(given, Encoded):
+            self.tokens, (_, embeddings, positions) = given.tokens.tolist(), given
+            model.get_decoder()(
+                inputs_embeds=embeddings[None].to(model.device),
+                position_ids=positions[..., None, :].to(model.device),
+                cache=self.cache,
+                use_cache=True,
+            )
+            # Qwen-VL gives a picture fewer positions than it has tokens.
+            self.offset = int(positions.max()) + 1 - len(self.tokens)
+        else:
+            self.tokens = given["input_ids"][0].tolist()
+            model(**given, cache=self.cache, use_cache=True, logits_to_keep=1)
+            self.offset = 0 if is_stateless(model) else int(model.base_model.rope_deltas)
 
     def complete(
         self, suffixes: Sequence[list[int]], limit: int, ends: Container[int]
@@ -101,18 +120,12 @@ class Prefix:
         return torch.tensor(values, device=self.model.device)
 
     def _logits(self, tokens: Tensor, owners: Tensor, places: Tensor, last: Tensor) -> Tensor:
-        text, dtype = self.model.config.get_text_config(), self.model.dtype
         behind = places[-len(tokens) :, None] - places  # (queries, keys)
-        allowed = ((owners[-len(tokens) :, None] == owners) | (owners < 0)) & (behind >= 0)
-        mask: Any = additive_mask(allowed, dtype)
-        if window := getattr(text, "sliding_window", None):
-            near = additive_mask(allowed & (behind < window), dtype)
-            mixed = getattr(text, "layer_types", None)
-            mask = {"full_attention": mask, "sliding_attention": near} if mixed else near
+        visible = (owners[-len(tokens) :, None] == owners) | (owners < 0)
         return self.model(
             input_ids=tokens[None],
             position_ids=places[None, -len(tokens) :] + self.offset,
-            attention_mask=mask,
+            attention_mask=tree_mask(self.model, visible, behind),
             cache=self.cache,
             use_cache=True,
             logits_to_keep=last,

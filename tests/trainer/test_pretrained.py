@@ -1,0 +1,278 @@
+"""LoRA on tiny checkpoints, against transformers' and peft's own ways."""
+
+import json
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+import transformers as hf
+from peft import PeftModel
+
+from tests import scenes, tiny_models, toy
+from vqar_cli.mend import mend
+from vqar_pipeline.artifacts.answers import Reply
+from vqar_pipeline.artifacts.split import Split
+from vqar_pipeline.core.processes import Processes
+from vqar_pipeline.errors import VqarError
+from vqar_pipeline.stages.edit_images import EditConfig, edit_images
+from vqar_pipeline.workspace import Workspace
+from vqar_trainer.data.samplers import Rows, together_by_image
+from vqar_trainer.runs.resolve import resolve
+from vqar_trainer.runs.tensor_files import read_tensors
+from vqar_trainer.systems.hub.generator import Generator
+from vqar_trainer.training.pretrained import Pretrained, comparison, pictures
+from vqar_trainer.training.requirements import needs
+from vqar_trainer.training.train import assemble, train
+from vqar_trainer.training.updater import Updater
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+SMALL = {"precision": "float32", "device": "cpu", "batch_size": 12, "steps": 3}
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    root = tmp_path_factory.mktemp("models")
+    return lambda k: str(root / k) if (root / k).exists() else tiny_models.save(root / k, k)
+
+
+def scenes_in(folder, bert, **options):
+    workspace = Workspace(folder / "workspace")
+    scenes.add(workspace, "train", **options)
+    toy.add_translations(workspace, "train", lambda _: [])
+    toy.build_rephrase(workspace, "train", toy.RephraseConfig(encoder=bert, entailment=None))
+    toy.build_similar(workspace, "train", toy.SimilarConfig(encoder=bert, threshold=0.5))
+    edit_images(workspace, "train", EditConfig())
+    return workspace
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory, bert):
+    return scenes_in(tmp_path_factory.mktemp("scenes"), bert)
+
+
+@pytest.fixture
+def space(made, tmp_path):
+    return Workspace(shutil.copytree(made.root, tmp_path / "workspace"))
+
+
+def set_up(workspace, model, recipe="baseline", **options):
+    config = resolve(workspace, recipe, SMALL | {"model": model} | options)
+    processes = Processes(config.device)
+    pretrained = Pretrained(config, Split(workspace, "train"), processes, "edits" in needs(config))
+    updater = assemble(config, pretrained.questions, pretrained.lora, processes)
+    torch.manual_seed(0)
+    for parameter in pretrained.lora.model.parameters():  # half of them start at zero
+        parameter.data.copy_(torch.randn(parameter.shape) * 0.05)
+    return pretrained, updater
+
+
+def gradients(updater):
+    updater.optimiser.inner.zero_grad()
+    figures = updater.gradients(next(updater.steps()))
+    losses = {k: v.item() for k, v in figures.items() if k.startswith("loss/")}
+    return losses, torch.cat([p.grad.flatten() for p in updater.objective.model.parameters()])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("kind", tiny_models.GENERATORS)
+def test_the_loss_and_gradients_are_transformers_own(space, saved, kind, device):
+    pretrained, updater = set_up(space, saved(kind), batches="rephrase", device=device)
+    generator, questions = pretrained.generator, pretrained.questions
+    assert bool(generator.picture_ends) == (kind not in ("gemma3", "paligemma"))
+    losses, ours = gradients(updater)
+
+    updater.optimiser.inner.zero_grad()
+    (step,), total, count = next(updater.steps()), 0, 0
+    for row, place, question in zip(
+        step.inputs.rows, step.inputs.pictures, step.rows.questions, strict=True
+    ):
+        answer, picture = questions.answers[question], questions.pictures[place][1].open()
+        if kind == "paligemma":
+            inputs = generator.processor(picture, row.text, suffix=answer, return_tensors="pt")
+        else:
+            inputs = generator.inputs_for(picture, f"{row.text}{answer}</s>")
+            inputs["labels"] = inputs["input_ids"].clone()
+            inputs["labels"][:, : -len(answer) - 1] = -100  # a token for each letter, and the end
+        total += generator.model(**inputs.to(device)).loss * (len(answer) + 1)
+        count += len(answer) + 1
+    (total / count).backward()
+    theirs = torch.cat([p.grad.flatten() for p in updater.objective.model.parameters()])
+    assert losses["loss/cross_entropy"] == pytest.approx(total.item() / count, rel=1e-4)
+    assert (ours - theirs).norm() < 2e-3 * theirs.norm()
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        "robust",
+        "adversarial-rephrase",
+        "adversarial-similar-stats",
+        "mixup-text-replace-background",
+    ],
+)
+def test_each_method_acts_and_the_shared_route_is_the_plain_one(space, saved, recipe):
+    pretrained, updater = set_up(space, saved("smolvlm"), recipe)
+    figures = updater.gradients(next(updater.steps()))
+    assert all(figures[f"touched/{method.name}"] > 0 for method in updater.objective.methods)
+    losses, shared = gradients(updater)
+    assert all(value > 0 for value in losses.values()) and len(losses) > 1
+    pretrained.generator.picture_ends = None
+    again, plain = gradients(updater)
+    assert (
+        again == pytest.approx(losses, rel=1e-3) and (shared - plain).norm() < 2e-3 * plain.norm()
+    )
+
+
+def test_accumulated_passes_give_the_whole_batchs_gradients(space, saved):
+    (whole, first), (parts, second) = (
+        gradients(set_up(space, saved("llava"), "robust", accumulate=passes)[1])
+        for passes in (1, 3)
+    )
+    assert parts == pytest.approx(whole, rel=1e-4) and (first - second).norm() < 1e-3 * first.norm()
+
+
+def test_tokens_are_stored_once_or_encoded_where_they_do_not_fit(space, saved, monkeypatch, capsys):
+    calls, encode = [], Generator.encode
+    monkeypatch.setattr(Generator, "encode", lambda *a: calls.append(1) or encode(*a))
+    with monkeypatch.context() as full:
+        full.setattr(pictures.shutil, "disk_usage", lambda _: SimpleNamespace(free=10))
+        _, on_the_fly = gradients(set_up(space, saved("smolvlm"), "robust")[1])
+    assert (
+        "each step encodes its own" in capsys.readouterr().err
+        and not (space.root / "tokens").exists()
+    )
+    set_up(space, saved("smolvlm"), "robust")
+    calls.clear()
+    _, stored = gradients(set_up(space, saved("smolvlm"), "robust")[1])
+    assert not calls and torch.allclose(stored, on_the_fly, atol=1e-5)
+
+    set_up(space, saved("smolvlm"), architecture={"processor": {"do_image_splitting": False}})
+    assert calls and len(list(space.root.glob("tokens/*"))) == 2
+    for path in space.root.glob("tokens/*/*.safetensors"):
+        data = path.read_bytes()
+        start = 8 + int.from_bytes(data[:8], "little")
+        path.write_bytes(data[:start] + bytes(len(data) - start))
+    with pytest.raises(VqarError, match="is damaged"):
+        gradients(set_up(space, saved("smolvlm"))[1])
+
+
+@pytest.mark.parametrize("kind", ["smolvlm", "llava-mistral", "qwen2_5_vl"])
+def test_stored_tokens_give_the_pictures_answers(space, saved, kind):
+    pretrained, _ = set_up(space, saved(kind))
+    generator, asked = pretrained.generator, [text.format("cat") for text in toy.WORDINGS]
+    for key, picture in pretrained.questions.pictures[:3]:
+        assert generator.reply(generator.stored(key), asked) == generator.reply(
+            picture.open(), asked
+        )
+
+
+def test_plain_peft_loads_the_run_and_only_the_language_model_is_adapted(space, saved):
+    run = mend(saved("llava"), workspace=space, learning_rate=0.05, **SMALL)
+    weights = read_tensors(run.weights)[0]
+    assert all("language_model" in name for name in weights)
+    base = hf.AutoModelForImageTextToText.from_pretrained(saved("llava"))
+    loaded = dict(PeftModel.from_pretrained(base, run.path).named_parameters())
+    for name, value in weights.items():
+        assert value.any() and torch.equal(
+            loaded[name.replace(".weight", ".default.weight")], value
+        )
+    assert json.loads((run.path / "adapter_config.json").read_text())[
+        "base_model_name_or_path"
+    ] == saved("llava")
+
+
+def test_a_killed_run_ends_with_an_unbroken_ones_weights(space, saved, monkeypatch):
+    options = SMALL | {"model": saved("smolvlm"), "steps": 4, "checkpoint_seconds": 0}
+    config = resolve(space, "adversarial-rephrase", options)
+    whole, update = train(space, "whole", config), Updater.update
+
+    def dying(self, passes):
+        if passes[0].number == 2:
+            raise KeyboardInterrupt
+        return update(self, passes)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Updater, "update", dying)
+        train(space, "broken", config)
+    assert train(space, "broken", config).fingerprint == whole.fingerprint
+
+
+def test_without_answers_it_is_taught_its_own_to_the_original(tmp_path, bert, saved, monkeypatch):
+    workspace = scenes_in(tmp_path, bert, answers=False)
+    with pytest.raises(VqarError, match="use the recipe robust"):
+        set_up(workspace, saved("smolvlm"))
+
+    def reply(self, picture, questions):
+        return [Reply(f"Said {len(text)}.") for text in questions]
+
+    monkeypatch.setattr(Generator, "reply", reply)
+    questions = set_up(workspace, saved("smolvlm"), "robust")[0].questions
+    assert set(questions.answers) == {f"Said {len(toy.WORDINGS[0].format('cat'))}."}
+    assert questions.self_taught == len(questions.table) == 32
+
+
+def test_held_out_and_unreadable_images_are_not_trained_on(tmp_path, bert, saved):
+    workspace = scenes_in(tmp_path, bert, count=14)
+    (tmp_path / "photos" / "3.png").write_bytes(b"no picture")
+    run = mend(saved("smolvlm"), "baseline", workspace=workspace, **SMALL)
+    summary = run.stamp().summary
+    held_out = {*Split(workspace, summary["held_out"]["split"]).images.ids}
+    assert len(held_out) == 2 and summary["held_out"]["figures"].keys() >= {
+        "vqa_score",
+        "agreement",
+    }
+    assert {*run.trained_on()["image_id"].to_pylist()} == {
+        f"{n}.png" for n in range(14)
+    } - held_out - {"3.png"}
+
+
+@pytest.mark.parametrize(
+    ("model", "recipe", "message"),
+    [
+        ("llava", "villa", "method villa, as the recipe villa sets it, does not work.*baseline"),
+        ("llava", "mixup-both", "method mixup"),
+        ("llava", "blind", "`blind` does not go"),
+        ("blip", "baseline", "is a BlipForQuestionAnswering"),
+    ],
+)
+def test_what_a_model_cannot_serve_is_refused_before_any_work(space, saved, model, recipe, message):
+    before = toy.snapshot(space.root)
+    with pytest.raises(VqarError, match=message):
+        mend(saved(model), recipe, workspace=space, **SMALL)
+    assert toy.snapshot(space.root) == before
+
+
+def test_the_verdict_says_plainly_when_it_got_worse():
+    count = 60
+    questions = SimpleNamespace(
+        clusters=np.arange(count), is_original=np.ones(count, bool), split=SimpleNamespace(name="s")
+    )
+    half, full = np.arange(count) % 2.0, np.ones(count)
+
+    def said(before, after):
+        outcomes = (SimpleNamespace(values=values) for values in (before, after))
+        return comparison.verdict(comparison.compare(questions, *outcomes))
+
+    assert (
+        said({"vqa_score": full, "agreement": half}, {"vqa_score": half, "agreement": full})
+        == "The model got worse in: VQA score."
+    )
+    assert said({"flip_rate_swapped": full}, {"flip_rate_swapped": half}).startswith(
+        "The model got better"
+    )
+    assert said({"agreement": half}, {"agreement": half[::-1]}) == "No figure changed beyond noise."
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_bringing_an_images_groups_together_loses_none(seed):
+    rng = np.random.default_rng(seed)
+    images, sizes = rng.integers(6, size=50), rng.integers(1, 4, 50)
+    rows = Rows(np.repeat(rng.permutation(50), sizes), np.arange(sizes.sum()), sizes)
+    found = together_by_image(rows, images, rng)
+    assert sorted(zip(found.wordings, found.questions, strict=True)) == list(
+        zip(rows.wordings, rows.questions, strict=True)
+    )
+    assert not found.varies(found.questions).any()
+    assert (np.diff(images[found.questions]) != 0).sum() < 50 / 4 + 6
