@@ -14,6 +14,7 @@ from vqar_pipeline.language.words import QUOTATION, tokens, wording_key
 
 # Stored with what the rules write. Raise it with any change of them or of the word lists.
 VERSION = "1"
+SYNONYMS_WITH_A_CHANGE = 0.75
 
 NAMES_THE_PICTURE = re.compile(r"\b(picture|photo|photograph|image|scene|shot|pic|scan|film)s?\b")
 BEYOND_THE_PICTURE = re.compile(
@@ -52,21 +53,23 @@ def as_reported(reading: Reading) -> str:
 
 
 def _rewordings(question: str, reading: Reading | None, draw: Random) -> Rewordings:
-    kinds = set[Change]()
+    kinds, framed = set[Change](), question
     if reading:
         # People change words and structure at once. The structure names the kind.
-        varied = with_synonyms(reading, draw, 0.5)
+        varied = with_synonyms(reading, draw, SYNONYMS_WITH_A_CHANGE)
         rules = open_questions if reading.asked else closed_questions
         for kind, text in rules.reword(varied):
             if text.endswith("?") or not reading.choices:
                 kinds.add(kind)
                 yield kind, _sentence(text[:-1] + reading.choices + text[-1])
         if (swapped := with_synonyms(reading, draw)) != reading and not reading.is_in_place:
-            yield Change.SYNONYM, _sentence(f"{' '.join(map(str, swapped[:5]))}{reading.choices}?")
+            yield Change.SYNONYM, _as_asked(swapped)
+        if varied != reading and not reading.is_in_place:
+            framed = _as_asked(varied)
     if found := CONTRACTIBLE.match(question):
         other = "'s" if found[2] == " is" else " is"
         yield Change.CONTRACTION, _sentence(f"{found[1]}{other}{question[found.end(2) :]}")
-    yield from _settings(question)
+    yield from _settings(framed)
     if Change.INDIRECT not in kinds:
         for opening in ("Tell me, ", "I'd like to know: ", "Please answer this: "):
             yield Change.INDIRECT, opening + _continued(question)
@@ -86,6 +89,10 @@ def _settings(question: str) -> Rewordings:
         yield Change.SETTING, f"Looking at the image, {rest}"
         safe = "Based on the picture" if BEYOND_THE_PICTURE.search(own) else "In this picture"
         yield Change.SETTING, f"{safe}, {rest}"
+
+
+def _as_asked(reading: Reading) -> str:
+    return _sentence(f"{' '.join(map(str, reading[:5]))}{reading.choices}?")
 
 
 def _continued(question: str) -> str:

@@ -57,6 +57,8 @@ def reword(reading: Reading) -> Rewordings:
     )  # "this ice | cream or cake"
     if not may_be_compound and (swapped := _swapped_choices(predicate)):
         yield Change.REORDER, f"{auxiliary} {subject} {swapped}?"
+        if " and " in swapped and predicate.like("(V )?ADJ AND ADJ"):
+            yield Change.FRAME, f"{auxiliary} {subject} {swapped.replace(' and ', ' as well as ')}?"
 
 
 def _seeing(predicate: Phrase) -> Rewordings:
@@ -81,6 +83,8 @@ def _existence(thing: Phrase, auxiliary: str) -> Rewordings:
     first, place = last_place(thing) or (thing, Phrase())
     if first.like("(DET )?(ADJ |N )*NS?"):
         yield Change.VOICE, f"can {first} be seen {place}?"
+    if thing.words[0] == "any":
+        yield Change.CONTRACTION, f"{thing}?"
     if first and place:
         yield Change.REORDER, f"{place}, {auxiliary} there {first}?"
 

@@ -6,11 +6,13 @@ from vqar_pipeline.language.changes import Change
 from vqar_pipeline.language.grammar.parser import Phrase, Reading
 from vqar_pipeline.language.grammar.phrasing import (
     ONLOOKERS,
+    PLACING,
     THE_PICTURE,
     Rewordings,
     is_plural,
     last_place,
     passive,
+    pronoun_for,
     says,
     topic,
 )
@@ -28,6 +30,7 @@ NOT_COUNTED = re.compile(
     r"\b(years?|months?|days?|hours?|minutes?|seconds?|times|miles?|inches|meters?|degrees|pounds"
     r"|calories|dollars|more|mph|cm|mm)\b"
 )
+OBJECTS = {"he": "him", "she": "her"}
 STRANDED = {"on", "in", "at", "for", "with", "from"}
 
 
@@ -75,8 +78,29 @@ def _about_the_subject(reading: Reading) -> Rewordings:
         thing = after.part(1)
         if turned := passive(reading, after.words[0], thing.tags[-1] == "NS"):
             yield Change.VOICE, f"{asked} {turned[0]} {thing} {turned[1]} by?"
+            doer = "whom" if asked.like("who") else asked
+            yield Change.IN_PLACE, f"{thing} {' '.join(turned)} by {doer}?"
+    if asked.like("who") and after.like("ING DET( ADJ| N)* NS?") and after.words[0] == "wearing":
+        yield Change.FRAME, f"who has {after.part(1)} on?"
     if asked.tags[0] not in ("what", "which") or str(auxiliary) not in ("is", "are"):
         return
+    owner = (
+        pronoun_for(after.part(1)) if re.match(f"({PLACING}|to the \\w+ of) ", str(after)) else None
+    )
+    if owner and not re.search(
+        rf"{THE_PICTURE}|\b(left|right|background|foreground|air|top|bottom|middle|center|front|back|distance)$",
+        str(after),
+    ):
+        having, them = ("have", "them") if owner == "they" else ("has", OBJECTS.get(owner, owner))
+        yield Change.IN_PLACE, f"{after.part(1)} {having} {asked} {after.words[0]} {them}?"
+    if asked.like("what") and after.like("(PREP|ING) .*") and str(auxiliary) == "is":
+        yield Change.REQUEST, f"name the thing that {predicate}."
+    if asked.like("(what|which) NS? of .*") and asked.words[1] in ("kind", "type", "sort"):
+        verb = "are" if is_plural(asked.part(3)) else "is"
+        yield (
+            Change.IN_PLACE,
+            f"the {asked.part(3)} that {verb} {after} {verb} of {asked.part(0, 2)}?",
+        )
     if after.like("PREP .*") and (parts := last_place(after)):
         yield Change.REORDER, f"{parts[1]}, {asked} {auxiliary} there?"
         yield Change.FRAME, f"{asked} can be seen {after}?"

@@ -50,22 +50,26 @@ def passive(reading: Reading, verb: str, plural: bool = False) -> tuple[str, str
     return [["is", "are"], ["was", "were"]][is_past][plural], f"being {inflect(verb, 'VBN')}"
 
 
+def pronoun_for(thing: Phrase) -> str | None:
+    """For one thing that can be looked at, unlike "the name of the street"."""
+    head = thing.head
+    if head is None or thing.words[0] not in ("the", "this", "that", "these", "those"):
+        return None
+    noun = thing.words[head].lower()
+    if "AND" in thing.tags or thing.tags[head + 1 : head + 2] == ("of",):
+        return None
+    if is_plural(thing):
+        return "they"
+    return PRONOUNS.get(noun, None if PERSON.fullmatch(noun) else "it")
+
+
 def topic(reading: Reading) -> Rewordings:
     """ "Look at the bus. What color is it?" """
     subject, rest = reading.subject, f"{reading.before} {reading.after}"
-    head = subject.head
-    if head is None or subject.words[0] not in ("the", "this", "that", "these", "those"):
+    pronoun, plural = pronoun_for(subject), str(reading.auxiliary) in ("are", "were", "do", "have")
+    # A second pronoun would be unclear.
+    if not pronoun or plural != (pronoun == "they") or re.search(r"\b(it|they|them|there)\b", rest):
         return
-    # "The name of the street" is nothing to look at, and a second pronoun would be unclear.
-    if {"of", "AND"} & {*subject.tags} or re.search(r"\b(it|they|them|there)\b", rest):
-        return
-    noun = subject.words[head].lower()
-    plural = str(reading.auxiliary) in ("are", "were", "do", "have")
-    if plural != is_plural(subject) or (
-        not plural and noun not in PRONOUNS and PERSON.fullmatch(noun)
-    ):
-        return
-    pronoun = "they" if plural else PRONOUNS.get(noun, "it")
     question = f"{reading.asked} {reading.auxiliary} {pronoun} {rest}?".strip()
     yield Change.REORDER, f"look at {subject}. {question[0].upper()}{question[1:]}"
     yield Change.REORDER, f"as for {subject}, {question}"

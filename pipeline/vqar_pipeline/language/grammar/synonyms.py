@@ -13,7 +13,7 @@ SYNONYMS = {
 }
 # The words themselves are asked about, or are offered as answers.
 VERBATIM = re.compile(r"\b(or|vs|versus|says?|reads?|words?|letters?|spell\w*|written|text)\b|/")
-NOT_A_PLACE = {"age", "weather", "influence", "limit", "size"}
+NOT_A_PLACE = {"age", "weather", "influence", "limit", "size", "knee", "average"}
 PARTS = ("asked", "auxiliary", "subject", "before", "after")
 
 
@@ -43,6 +43,12 @@ def _synonyms(phrase: Phrase, place: int) -> list[str] | None:
     if tag in ("what", "which"):
         is_free = later.words[:1] in [(w,) for w in ("color", "kind", "type", "sport", "animal")]
         return [{"what": "which", "which": "what"}[tag]] if is_free else None
+    if word == "look" and not later.like("ADJ( AND ADJ)?"):  # "look at", "look up"
+        return None
+    if word == "large" and later.words[:1] in [("bowel",), ("intestine",), ("cell",)]:
+        return None
+    if word in ("piece", "pieces", "item", "items") and later.like("of .*"):
+        return SYNONYMS["kinds"][word] if later.words[1] in ("furniture", "clothing") else None
     if tag in ("N", "NS"):
         if later.like("of .*"):
             return SYNONYMS["kinds"].get(word)

@@ -59,6 +59,24 @@ nouns:
   cellphone: mobile phone
   faucet: tap
   countertop: counter
+  sidewalk: pavement
+  device: gadget
+  devices: gadgets
+  clothing: apparel
+  sneakers: trainers
+  purse: handbag
+  cabinet: cupboard
+  cabinets: cupboards
+  cupboard: cabinet
+  curtains: drapes
+  drapes: curtains
+  nightstand: bedside table
+  stairs: steps
+  rock: stone
+  rocks: stones
+  cows: cattle
+  beverage: drink
+  drink: beverage
   center: middle
   middle: center
   photo: picture, image
@@ -66,12 +84,16 @@ nouns:
   picture: image
   image: picture
 # Before "of".
-kinds: {kind: "type, sort", type: "kind, sort", sort: "kind, type", kinds: types, types: kinds}
+kinds: {kind: "type, sort", type: "kind, sort", sort: "kind, type", kinds: types, types: kinds,
+  piece: item, item: piece, pieces: items, items: pieces}
 ADJ: {big: large, bigger: larger, larger: bigger, biggest: largest, largest: biggest, gray: grey,
-  grey: gray, tiny: very small, comfy: comfortable, sleepy: drowsy, favorite: favourite}
+  grey: gray, tiny: very small, comfy: comfortable, sleepy: drowsy, favorite: favourite,
+  large: big, huge: enormous, happy: cheerful}
 ED: {shown: "pictured, depicted", pictured: "shown, depicted", depicted: "shown, pictured",
-  located: situated, closed: shut, displayed: shown}
-V: {seem: appear}
+  located: situated, closed: shut, displayed: shown, called: known as, utilized: used}
+NAMING: {called: known as}
+ING: {purchasing: buying, jumping: leaping, talking: speaking}
+V: {seem: appear, look: "seem, appear"}
 # Before "the" or "this", where they name a place.
 PREP:
   under: beneath, underneath
@@ -88,6 +110,9 @@ PREP:
   to the right of: right of, on the right of
   to the left or to the right of: left or right of
   to the right or to the left of: right or left of
+  behind: in back of
+  above: over
+  inside: within
   toward: towards
   towards: toward
 PRON: {someone: somebody, somebody: someone, anyone: anybody, anybody: anyone, everyone: everybody}
