@@ -78,7 +78,7 @@ def _existence(thing: Phrase, auxiliary: str) -> Rewordings:
         return
     yield Change.FRAME, f"can you see {thing}?"
     shown = re.fullmatch(rf"(.+?)(?: in ({THE_PICTURE}))?", str(thing))
-    if shown and not re.search(THE_PICTURE, shown[1]):
+    if shown and not re.search(rf"{THE_PICTURE}|\bthis\b", shown[1]):
         yield Change.FRAME, f"does {shown[2] or 'the picture'} show {shown[1]}?"
     first, place = last_place(thing) or (thing, Phrase())
     if first.like("(DET )?(ADJ |N )*NS?"):

@@ -177,7 +177,12 @@ def _about_an_identity(reading: Reading) -> Rewordings:
         if described := re.fullmatch(rf"the ({ATTRIBUTES}) of (.+)", str(subject)):
             verb = "are" if is_plural(subject.part(3, 7)) else "is"
             yield Change.FRAME, f"what {described[1]} {verb} {described[2]}?"
-        is_abstract = subject.tags[2] == "of" and subject.words[1] not in ("piece", "item")
+        is_abstract = subject.tags[2] == "of" and subject.words[1] not in (
+            "piece",
+            "item",
+            "pieces",
+            "items",
+        )
         yield Change.REQUEST, f"{'give' if is_abstract else 'identify'} {subject}."
     if asked.like("(what|which) .*") and subject.like("DEM") and not ATTRIBUTE.match(str(asked)):
         yield Change.FRAME, f"{asked} are we looking at {after}?"
