@@ -5,6 +5,8 @@ import pytest
 import torch
 
 from tests import toy
+from vqar_pipeline.core.pretrained import hub_options
+from vqar_pipeline.language import entailment
 from vqar_pipeline.workspace import Workspace
 
 
@@ -54,3 +56,16 @@ def workspace(prepared, tmp_path):
 @pytest.fixture
 def empty(tmp_path):
     return Workspace(tmp_path / "workspace")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_large_entailment_model():
+    """It takes 1.6 GB and seconds for a few pairs, so a test that reaches it is a mistake."""
+
+    def options(name):
+        assert not name.startswith(entailment.DEFAULT_ENTAILMENT), "set `entailment` to None"
+        return hub_options(name)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(entailment, "hub_options", options)
+        yield
