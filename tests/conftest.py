@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests import toy
+from tests import tiny_marian, toy
 from vqar_pipeline.core.pretrained import hub_options
 from vqar_pipeline.language import entailment
 from vqar_pipeline.workspace import Workspace
@@ -14,7 +14,12 @@ def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=2, help="SIGKILLs for each stage and the trainer")
 
 
+# They go first, so that no worker is left alone with one at the end.
+SLOWEST = ("test_workers.py", "test_effects.py", "test_kills.py", "test_processes.py")
+
+
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in SLOWEST)
     if not torch.cuda.is_available():
         for item in items:
             if item.get_closest_marker("gpu"):
@@ -40,6 +45,11 @@ def reference_data():
 @pytest.fixture(scope="session")
 def bert(tmp_path_factory):
     return toy.tiny_bert(tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture(scope="session")
+def marian(tmp_path_factory):
+    return tiny_marian.save(tmp_path_factory.mktemp("marian"))
 
 
 @pytest.fixture(scope="session")

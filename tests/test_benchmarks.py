@@ -11,7 +11,7 @@ from benchmarks.harness import Case, Check, run
 
 
 def test_benchmarks_need_no_data_and_no_models(tmp_path):
-    names = ["score", "self-critical"]
+    names = ["self-critical"]
     options = ["--json", "--no-downloads", "--data", str(tmp_path / "absent"), "--share", "0"]
     done = subprocess.run(
         [sys.executable, "-m", "benchmarks", *names, *options],

@@ -22,6 +22,7 @@ from vqar_cli.audit import audit
 from vqar_pipeline.api import Artifacts
 from vqar_pipeline.artifacts.answers import read_replies
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.language.entailment import Entailment
 from vqar_pipeline.stages.sample import sample
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.evaluation.figures import FIGURES, flat
@@ -172,7 +173,10 @@ def test_markup_and_formulas_stay_text(vqar, tmp_path):
     assert '"-5"' in line and "\"'=1+1 <i>" in line
 
 
-def test_from_raw_files_with_a_hub_model_a_server_a_run_and_a_file(vqar, tmp_path, bert, marian):
+def test_from_raw_files_with_a_hub_model_a_server_a_run_and_a_file(
+    vqar, tmp_path, bert, marian, monkeypatch
+):
+    monkeypatch.setattr(Entailment, "probabilities", lambda _, pairs: [0.0] * len(pairs))
     files, model = (
         scenes.write(tmp_path, 6, rephrased=False),
         tiny_models.save(tmp_path / "vlm", "llava"),
@@ -184,6 +188,7 @@ def test_from_raw_files_with_a_hub_model_a_server_a_run_and_a_file(vqar, tmp_pat
     detector = tiny_detectors.save(tmp_path / "detector", "yolos")
     raw = ("--questions", files["questions"], "--images", files["images"], "--detector", detector)
     first = vqar("audit", model, *raw, "--pivots", marian / "pivots.yaml", "--json")
+    assert "paraphrasing and back-translation" in first.out
     assert first.json()["coverage"]["rephrasings"] == 100 and "will take about" in first.err
     assert first.json()["identity"]["prompt"].endswith("single word or phrase.")
     assert "Asking" not in vqar("audit", model, *raw).err

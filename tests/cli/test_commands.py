@@ -121,8 +121,8 @@ def test_train_evaluate_and_status(vqar, workspace, bert):
     assert re.search(rf"CS-AUC +{scores['cs_auc']:.2f}", table)
     assert "TRAINED ON 120" in vqar("evaluate", "robust-seed3", "--split", "train").out
     assert {k for k, v in states(vqar).items() if v != "done"} == {
-        f"{kind}/dev" for kind in ("translations", "rephrase", "similar", "overlap")
-    }
+        f"{kind}/dev" for kind in ("paraphrases", "translations", "rephrase", "similar", "overlap")
+    } | {"paraphrases/train"}
 
     assert "up to date" in vqar("build-batches", "--mode", "similar").err
     fewer = ("build-batches", "--mode", "similar", "--per-question", 1)

@@ -23,13 +23,14 @@ def test_a_column_of_questions_becomes_a_parquet_set(vqar, tmp_path):
     for command in (
         "import-questions q.csv",
         "back-translate --pivots t5-de",
-        "build-batches --mode rephrase",
+        "paraphrase --chooser=",
+        "build-batches --mode rephrase --entailment=",
         "build-batches --mode similar --threshold 0.9",
     ):
         assert vqar(*command.split()).status == 0
     counts = vqar("export", "--out", "set", "--json").json()
     assert (counts["originals"], counts["similar_pairs"]) == (3, 2)
-    assert counts["generated_rephrasings"] >= 1  # int8 rounds differently on each kind of CPU
+    assert counts["generated_rephrasings"] == 9
     table = "'set/questions.parquet'"
     query = f"select count(*) from {table} a join {table} b on a.rephrasing_of = b.question_id"
     assert duckdb.sql(query).fetchall() == [(counts["generated_rephrasings"],)]

@@ -7,7 +7,7 @@ import yaml
 from tests import toy
 from tests.cli.test_commands import states
 from vqar_cli.demo.collages import PLURALS, write_demo_split
-from vqar_cli.plans.plan import BUILT_IN, read_plan
+from vqar_cli.plans.plan import BUILT_IN, parse_plan, read_plan
 from vqar_trainer.recipes import BUILT_IN as RECIPES
 from vqar_trainer.runs.resolve import check_recipe
 from vqar_trainer.runs.run import Run
@@ -106,7 +106,6 @@ def test_runs_may_have_seeds_and_splits_of_their_own(vqar, workspace, bert):
             {"runs": ["baseline", "blind", "rephrase"]},
             "the run rephrase needs the stage `rephrase`",
         ),
-        ({"rephrase": {}}, "`rephrase` needs the stage `translate`"),
         ({"runs": ["self-critical", "baseline"]}, "starts from baseline. List that before it"),
         ({"runs": [{"recipe": "blind", "vocabulary": "absent.txt"}]}, "absent.txt does not exist"),
         ({"translate": {"pivots": "elvish"}}, "not a set of pivots"),
@@ -117,14 +116,21 @@ def test_a_plans_mistakes_are_found_before_its_first_stage(vqar, plan, change, m
     assert not Path("workspace").exists()
 
 
+def test_rephrase_brings_paraphrase_with_it_unless_it_has_other_candidates():
+    def writes(values):
+        return bool(parse_plan(values, "The plan", Path()).paraphrase)
+
+    assert writes({"rephrase": None}) and not writes({"rephrase": None, "translate": None})
+    assert not writes({"rephrase": {"candidates": "c.csv"}})
+
+
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_built_in_plans_make_what_their_runs_need(name):
     plan = read_plan(name, Path("/data"))
     assert plan.splits["train"].images.parent == Path("/data")
-    assert (plan.translate.encoder, plan.translate.threshold) == (
-        plan.rephrase.encoder,
-        plan.rephrase.threshold,
-    )
+    if plan.translate:
+        assert plan.translate.encoder == plan.rephrase.encoder
+        assert plan.translate.threshold == plan.rephrase.threshold
     for each in plan.named_runs():
         kinds = needs(check_recipe(each.recipe, each.options)) - {"questions"}
         assert all(getattr(plan, kind) for kind in kinds)

@@ -148,7 +148,7 @@ def test_with_no_runs_the_page_shows_the_data(vqar, workspace):
     page = Page("page.html")
     assert all(
         title in page.text
-        for title in ("Rephrasings of train", "Yield of each pivot", "Similar groups")
+        for title in ("Rephrasings of train", "Yield of each source", "Similar groups")
     )
     assert page.tags.count("rect") == 12 * 6
     assert "--force" in vqar("report", "--out", "page.html").err

@@ -10,7 +10,7 @@ from huggingface_hub.errors import RepositoryNotFoundError
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from tests import toy
-from tests.pipeline.conftest import SENTENCES
+from tests.tiny_marian import SENTENCES
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.errors import MissingError, StaleError, VqarError
 from vqar_pipeline.language.pivots import BY_NAME, SETS, Direction, Pivot, resolve_pivots

@@ -10,7 +10,7 @@ import torch
 
 from tests import tiny_detectors as tiny
 from tests import toy
-from tests.pipeline.conftest import SENTENCES
+from tests.tiny_marian import SENTENCES
 from vqar_cli import main as cli
 from vqar_pipeline.artifacts.features import FeatureStore
 from vqar_pipeline.core import gpu

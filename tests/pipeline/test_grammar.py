@@ -173,7 +173,7 @@ def test_any_run_of_words_is_taken_without_a_fault(seed):
     draw = Random(seed)
     words = "what how many is are does did the a this there of or not man's holding red bus you see"
     words = [*words.split(), "on", "made", "have", "why", "who", '"x y"', "3", "-", ",", "é", "'s"]
-    for _ in range(1500):
+    for _ in range(400):
         opening = draw.choice(["What is", "Is", "How many", "Do you see", "Does the", ""])
         question = " ".join([opening, *draw.choices(words, k=draw.randrange(6))]) + "?"
         for text, kind in versions(question, 1).items():

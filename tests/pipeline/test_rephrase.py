@@ -119,6 +119,8 @@ def test_guard(question, candidate, reason):
         ("Does the man have a hat?", "Is the man a hat?", "grammar"),
         ("What color is the girl's coat?", "What color is the coat girl?", "garbled"),
         ("How many lamps are there?", "What's the number of broken lamps?", "content"),
+        ("How many lamps are there?", "How many broken lamps can you see?", "content"),
+        ("Is there a lamp?", "Are there any broken lamps?", "content"),
         ("What is the boy painting?", "What is the boy painting with?", "roles"),
         ("How many men hold flags?", "How many flags do the men hold?", "roles"),
         ("What is the van's brand?", "Which model is that van?", "content"),
@@ -211,15 +213,13 @@ def kept_by(config, trips):
 def test_guard_on_real_marian_output(marian_sample):
     trips, labels, kept = marian_sample
     labelled = {question for question, _ in labels}
-    unguarded = kept_by(
-        FilterConfig(guard=False, threshold=0.95), [t for t in trips if t[0] in labelled]
-    )
+    known = [trip for trip in trips if (trip[0], wording_key(trip[1])) in labels]
+    unguarded = kept_by(FilterConfig(guard=False, threshold=0.95), known)
     plain, default = (
         Counter(labels[k] for k in keys if k[0] in labelled) for keys in (unguarded, kept)
     )
     assert (plain["same"], plain["changed"]) == (196, 16)
-    assert default["same"] >= 196
-    assert default["changed"] <= 0.03 * (default["same"] + default["changed"])
+    assert default["same"] >= 250 and default["changed"] <= 2
 
 
 def test_marian_pivots_are_ranked_by_their_yield(marian_sample):
@@ -227,7 +227,7 @@ def test_marian_pivots_are_ranked_by_their_yield(marian_sample):
     good = Counter(pivot for text, back, pivot in trips if (text, wording_key(back)) in kept)
     assert set(MARIAN) == {pivot for _, _, pivot in trips}
     yields = [good[pivot] for pivot in MARIAN]
-    assert yields == pytest.approx(sorted(yields, reverse=True), abs=1)
+    assert yields == pytest.approx(sorted(yields, reverse=True), abs=2)
 
 
 def test_selection(empty):

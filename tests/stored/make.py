@@ -16,6 +16,7 @@ from tests.toy import evaluate_run
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.stages.split import SplitConfig, carve
 from vqar_pipeline.storage.stamp import FORMAT
+from vqar_trainer.methods import recast
 from vqar_trainer.runs.resolve import resolve
 from vqar_trainer.training.train import train
 from vqar_trainer.training.updater import Updater
@@ -45,6 +46,7 @@ with suppress(VqarError):
     train(workspace, "unfinished", config)
 # The curves' files are named after the machine.
 shutil.copytree(workspace.root, stored, ignore=shutil.ignore_patterns("tensorboard", ".lock"))
+recast.recast = lambda question, draw: question  # its rules are no part of the format
 train(workspace, "unfinished", config)
 losses = json.loads((workspace.run("unfinished") / "metrics.json").read_text())
 (stored / "losses-when-finished.json").write_text(json.dumps(losses["training"], indent=1))

@@ -56,6 +56,7 @@ CIRCUMSTANCE = re.compile(r"\b(where|when|why|^who|^how(?= (?:is|are|was|were|do
 UNSPECIFIC = set(
     "different separate individual distinct actual particular exact whole main current".split()
 )
+HOW_MANY = stem("howmany")
 PRESENT = ("is", "are", "do", "does")
 LINKS = {"on", "in", "above", "under", "behind", "infront", "like", "hit"}
 MOST_COMPARED = 24  # words, since every three of them are tried
@@ -250,7 +251,7 @@ def _narrowed(one: Question, other: Question) -> bool:
         is_new = stem(word) in {*one.content} - {*other.content} and word not in UNSPECIFIC
         describes = classes(word or "?").get("ADJ") == 0 or "ED" in classes(word or "?")
         if is_new and describes and _is_noun(noun) and stem(noun) in other.content:
-            return _before(stem(word), one.stems) in ("of", "howmany", "the", "a", "an", "any")
+            return _before(stem(word), one.stems) in ("of", HOW_MANY, "the", "a", "an", stem("any"))
     return False
 
 
@@ -264,14 +265,10 @@ def _other_object(one: Question, other: Question) -> bool:
     ):
         return True
     mine, its = (
-        [w for w in _after("howmany", each.stems)[:2] if w in each.content] for each in (one, other)
+        [w for w in _after(HOW_MANY, each.stems)[:2] if w in each.content] for each in (one, other)
     )
-    return (
-        bool(mine and its)
-        and not {*mine} & {*its}
-        and mine[0] in other.content
-        and its[0] in one.content
-    )
+    is_crossed = bool(mine and its) and mine[0] in other.content and its[0] in one.content
+    return is_crossed and mine[0] not in its
 
 
 def _moved_negation(one: Question, other: Question) -> bool:

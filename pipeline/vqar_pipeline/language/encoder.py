@@ -34,7 +34,10 @@ class SentenceEncoder:
         announce("Encoding sentences", device, precision_of(options["dtype"]))
         with loading(f"the sentence encoder {self.name}"), memory_advice(f"loading {self.name}"):
             source, where = hub_options(self.name)
-            return SentenceTransformer(source, device=device.type, model_kwargs=options, **where)
+            # Or else it would download GPU kernels from the hub, and run them.
+            return SentenceTransformer(
+                source, device=device.type, model_kwargs=options, use_kernels=False, **where
+            )
 
     @memory_advice("encoding sentences", "Close other programs, or choose a smaller `encoder`.")
     def encode(
