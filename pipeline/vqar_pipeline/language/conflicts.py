@@ -264,11 +264,9 @@ def _other_object(one: Question, other: Question) -> bool:
         and one.words[0] == other.words[0] == "what"
     ):
         return True
-    mine, its = (
-        [w for w in _after(HOW_MANY, each.stems)[:2] if w in each.content] for each in (one, other)
-    )
-    is_crossed = bool(mine and its) and mine[0] in other.content and its[0] in one.content
-    return is_crossed and mine[0] not in its
+    counted = (re.search(r"how many (\w+) (?!of\b)", each.written) for each in (one, other))
+    mine, its = (stem(m[1]) if m and "NS" in classes(m[1]) else "" for m in counted)
+    return mine != its and mine in other.content and its in one.content
 
 
 def _moved_negation(one: Question, other: Question) -> bool:
