@@ -1,13 +1,19 @@
 """Audit, mend, and audit again, through the command."""
 
 import json
+import os
+import subprocess
+import sys
 
 import pytest
+import torch
 import transformers as hf
 from peft import PeftModel
 from PIL import Image
+from safetensors.torch import load_file
 
 from tests import scenes, tiny_models, toy
+from tests.cli.test_servers import free_port
 from tests.trainer.test_hub_models import LIMIT, plain
 from vqar_pipeline.workspace import Workspace
 
@@ -66,3 +72,20 @@ def test_a_plan_trains_seeds_and_reports_them_beside_the_frozen_model(vqar, mode
     (comparison,) = vqar("run", "plan.yaml", "--json").json()["reports"].values()
     assert [system["seeds"] for system in comparison["systems"]] == [2, 1]
     assert vqar("run", "plan.yaml").err.count("runs/baseline is up to date") == 1
+
+
+def test_two_processes_end_where_one_does(vqar, model, tmp_path):
+    # SGD, because Adam would hide a gradient of the wrong scale.
+    train = ["train", "--model", model, *map(str, TRAINING), "--set", "optimizer=sgd"]
+    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    launcher += [f"--master-port={free_port()}", "-m", "vqar_cli"]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    subprocess.run(
+        [sys.executable, *launcher, *train, "--name", "two"],
+        env=os.environ | loopback | {"CUDA_VISIBLE_DEVICES": ""},
+        check=True,
+        timeout=300,
+    )
+    assert "Encoding:" not in vqar(*train, "--name", "one", "--set", "device=cpu").err
+    one, two = (load_file(f"workspace/runs/{n}/adapter_model.safetensors") for n in ("one", "two"))
+    assert all(value.any() and torch.allclose(value, two[k], atol=1e-6) for k, value in one.items())
