@@ -12,6 +12,7 @@ from vqar_pipeline.errors import VqarError
 from vqar_pipeline.workspace import Workspace
 
 AUDITED = "HuggingFaceTB/SmolVLM-256M-Instruct"
+TRAINING = {"epochs": 8, "batch_size": 48}
 
 
 def run_demo(workspace: Workspace, quick: bool = False, force: bool = False) -> dict[str, Any]:
@@ -19,8 +20,8 @@ def run_demo(workspace: Workspace, quick: bool = False, force: bool = False) -> 
     root = workspace.root / ("demo-quick" if quick else "demo")
     if workspace.features != workspace.root / "features":
         raise VqarError("The demo keeps its own features. Leave out --features.")
-    images = {"train": 12, "dev": 4} if quick else {"train": 600, "dev": 100}
-    log(f"The demo's workspace is {root}. Its models take 2 GB, downloaded on first use.")
+    images = {"train": 12, "dev": 4} if quick else {"train": 400, "dev": 60}
+    log(f"The demo's workspace is {root}. Its models take 1 GB, downloaded on first use.")
     plan = {
         "splits": {
             split: write_demo_split(root / "data", split, count, rephrased=split == "dev")
@@ -31,8 +32,9 @@ def run_demo(workspace: Workspace, quick: bool = False, force: bool = False) -> 
         "rephrase": {},
         "similar": {},
         "overlap": {},
-        "training": {"model": "mmt-small"} | ({"steps": 4} if quick else {"epochs": 9}),
-        "runs": ["blind", "baseline", "robust"],
+        "training": {"model": "mmt-small"} | ({"steps": 4} if quick else TRAINING),
+        # Without the picture there is little to learn.
+        "runs": [{"recipe": "blind", "epochs": 2}, "baseline", "robust"],
         "evaluate": ["dev"],
         "masked": True,
     }

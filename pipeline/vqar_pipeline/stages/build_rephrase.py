@@ -21,7 +21,7 @@ from vqar_pipeline.core.files import file_digest
 from vqar_pipeline.core.pretrained import at_revision, identity
 from vqar_pipeline.core.progress import progress
 from vqar_pipeline.errors import MissingError, VqarError
-from vqar_pipeline.language.changes import kind_of_change
+from vqar_pipeline.language.changes import Change, kind_of_change
 from vqar_pipeline.language.entailment import DEFAULT_ENTAILMENT
 from vqar_pipeline.language.selection import Candidate, FilterConfig, Judge, Verdict, distinct, draw
 from vqar_pipeline.language.words import wording_key
@@ -158,9 +158,13 @@ def _pools(sources: list[Source], wordings: list[str]) -> dict[str, list[Candida
 
 
 def _shuffled(pool: list[Candidate], seed: str) -> list[Candidate]:
-    """Each kind is as likely as another to come first, however many candidates it has."""
+    """Each kind is as likely as another to come first, however many candidates it has.
+
+    But a contraction tests a model so little that it only fills up.
+    """
     chance = Random(seed)
     places = {kind: chance.random() for kind in sorted({each.kind for each in pool})}
+    places[Change.CONTRACTION] = 1
     return sorted(chance.sample(sorted(pool), len(pool)), key=lambda each: places[each.kind])
 
 
