@@ -305,3 +305,15 @@ def test_the_python_example_runs(vqar, tmp_path, monkeypatch):
     (code,) = re.findall(r"```python\n(.*?)```", (DOCS / "audit.md").read_text(), re.DOTALL)
     exec(code.replace("questions.csv", "q.json"), names := {})
     assert names["result"].scores[0]["agreement"] == 100
+
+
+def test_disagreement_is_broken_down_by_the_kind_of_rephrasing(tmp_path):
+    files = scenes.write(tmp_path, 12, rephrased=False)
+    result = audit(scenes.distracted, **files, edits=False, workspace=tmp_path / "w")
+    rows = Artifacts(tmp_path / "w").rephrasings("audit-q").to_pylist()
+    expected = {row["kind"]: {"changed": 0, "asked": 0} for row in rows}
+    for row in rows:
+        expected[row["kind"]]["asked"] += 1
+        expected[row["kind"]]["changed"] += not row["rephrasing"].startswith("What")
+    assert result.comparison["systems"][0]["by_kind"] == expected and len(expected) > 3
+    assert "asks in the order of a statement" in Page(result.page).text
