@@ -20,6 +20,7 @@ from vqar_pipeline.errors import VqarError
 from vqar_pipeline.stages import back_translate as translation
 from vqar_pipeline.stages import extraction
 from vqar_pipeline.stages.extract_features import extract_features
+from vqar_pipeline.stages.paraphrase import ParaphraseConfig, paraphrase
 from vqar_pipeline.storage.workers import on_gpus, pool, start_workers
 from vqar_pipeline.storage.workers.on_ray import places
 from vqar_pipeline.vision.detectors import DetectorConfig
@@ -47,7 +48,10 @@ def stages(tmp_path, rcnn_files, marian, bert, monkeypatch):
                 {"question_id": n, "question": q, "answers": ["a"]} for n, q in enumerate(ENGLISH)
             ]
             toy.add_split(workspace, "train", rows)
-            translation.back_translate(workspace, "train", pivots, executor=executor)
+            if stage == "paraphrase":
+                paraphrase(workspace, "train", ParaphraseConfig(chooser=None), executor=executor)
+            else:
+                translation.back_translate(workspace, "train", pivots, executor=executor)
         return toy.contents(workspace)
 
     return run
@@ -156,8 +160,9 @@ def test_with_no_cluster_this_machine_does_the_work(cluster, monkeypatch, tmp_pa
     assert "No Ray cluster is running" in capsys.readouterr().err
 
 
-def test_translation_on_two_ray_nodes_gives_the_local_result(cluster, stages):
-    assert stages("translate", "ray") == stages("translate", "local")
+@pytest.mark.parametrize("stage", ["translate", "paraphrase"])
+def test_rewording_on_two_ray_nodes_gives_the_local_result(cluster, stages, stage):
+    assert stages(stage, "ray") == stages(stage, "local")
 
 
 def test_a_hub_model_on_two_ray_nodes_gives_the_local_replies(cluster, tmp_path):

@@ -12,7 +12,7 @@ from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.device import own_random_state, precision_of
 from vqar_pipeline.core.files import read_names
 from vqar_pipeline.core.memory import memory_advice
-from vqar_pipeline.core.pretrained import at_revision, revision
+from vqar_pipeline.core.pretrained import at_revision, hub_options, revision
 from vqar_pipeline.core.processes import Processes
 from vqar_pipeline.core.progress import log
 from vqar_pipeline.errors import VqarError, abridged
@@ -229,7 +229,7 @@ def _describe(updater: Updater) -> str:
     vocabulary = updater.objective.trainable.vocabulary
     answers = f"{len(vocabulary):,} answers, " if vocabulary else ""
     return (
-        f"{config.recipe}: {config.model} on {processes.count} x {processes.device.type} in "
+        f"{config.recipe}: {hub_options(config.model)[0]} on {processes.count} x {processes.device.type} in "
         f"{precision}; {corpus.size:,} questions, {answers}"
         f"{updater.total_steps:,} steps of {config.batch_size} rows."
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.config import parse
+from vqar_pipeline.core.pretrained import hub_options
 from vqar_pipeline.core.processes import Processes
 from vqar_pipeline.core.progress import log
 from vqar_pipeline.errors import VqarError
@@ -75,6 +76,7 @@ class Pretrained:
         self.config, self.data, self.processes = config, data, processes
         self.hub = checked_model(config, data)
         self.hub.options = self.hub.options.model_copy(update={"device": str(processes.device)})
+        self.hub.name = hub_options(config.model)[0]
         loaded = self.hub.load()
         assert isinstance(loaded, Generator)
         self.generator = loaded
