@@ -229,7 +229,7 @@ def _describe(updater: Updater) -> str:
     vocabulary = updater.objective.trainable.vocabulary
     answers = f"{len(vocabulary):,} answers, " if vocabulary else ""
     return (
-        f"{config.recipe}: {hub_options(config.model)[0]} on {processes.count} x {processes.device.type} in "
-        f"{precision}; {corpus.size:,} questions, {answers}"
+        f"{config.recipe}: {hub_options(config.model)[0]} on {processes.count} x "
+        f"{processes.device.type} in {precision}; {corpus.size:,} questions, {answers}"
         f"{updater.total_steps:,} steps of {config.batch_size} rows."
     )
