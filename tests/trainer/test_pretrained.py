@@ -213,6 +213,14 @@ def test_without_answers_it_is_taught_its_own_to_the_original(tmp_path, bert, sa
     assert questions.self_taught == len(questions.table) == 32
 
 
+@pytest.mark.parametrize(
+    ("reply", "taught"), [("Maybe.", "Red."), ("maybe", "red"), ("7.", "red.")]
+)
+def test_answers_are_taught_in_the_models_own_manner(space, saved, monkeypatch, reply, taught):
+    monkeypatch.setattr(Generator, "reply", lambda _, picture, asked: [Reply(reply)] * len(asked))
+    assert set_up(space, saved("smolvlm"))[0].questions.answers[0] == taught
+
+
 def test_held_out_and_unreadable_images_are_not_trained_on(tmp_path, bert, saved):
     workspace = scenes_in(tmp_path, bert, count=14)
     (tmp_path / "photos" / "3.png").write_bytes(b"no picture")

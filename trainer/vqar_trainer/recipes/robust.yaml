@@ -14,5 +14,5 @@ pretrained:
   self_taught: true
   methods:
     recast: {share: 0.5}
-    consistency: {weight: 2}
+    consistency: {weight: 0.7, ramp: 0.5}
     replacement: {regions: unrelated, share: 0.4, optional: true}

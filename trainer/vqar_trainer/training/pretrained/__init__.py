@@ -84,7 +84,7 @@ class Pretrained:
             raise VqarError(
                 f"{config.model} always thinks first, and vqar has no thoughts to teach it."
             )
-        self.questions = PictureQuestions(data, config, with_edits, self._prepare, self._teach)
+        self.questions = PictureQuestions(data, config, with_edits, self._prepare, self._ask_frozen)
         self.held_out = self._held_out()
         self._before = self._frozen_outcomes()
         settings = AdapterSettings(**config.architecture)
@@ -98,11 +98,9 @@ class Pretrained:
     def _system(self, split: Split, name: str, identity: dict[str, Any] | None) -> PictureSystem:
         return PictureSystem(_InHand(name, identity, self.hub.at_once, self.generator), split)
 
-    def _teach(self, split: Split, asks: Sequence[Ask]) -> list[str]:
-        """Its own words, so that only the steadiness of its answers is trained, not their form."""
+    def _ask_frozen(self, split: Split, asks: Sequence[Ask]) -> list[str]:
         taught = []
         if asks and self.processes.is_main:
-            log(f"{len(asks):,} questions have no answer, and are taught the frozen model's own.")
             replies = self._system(split, self.hub.name, self.hub.identity).replies(asks)
             for ask, (text, cut_off) in zip(asks, replies, strict=True):
                 taught.append(

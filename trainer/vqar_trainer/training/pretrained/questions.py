@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from vqar_pipeline.artifacts.edits import read_edits
 from vqar_pipeline.artifacts.split import Split
+from vqar_pipeline.core.progress import notify
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.answers import spelt_top_answer
 from vqar_pipeline.vision.edits import Edit, Picture
@@ -19,7 +20,8 @@ from vqar_trainer.systems.base import Ask
 from vqar_trainer.systems.pictures import picture_key
 
 Prepare = Callable[[Mapping[str, Picture]], set[str]]  # gives those that cannot be read
-Teach = Callable[[Split, Sequence[Ask]], list[str]]  # blank where the model has no answer
+AskFrozen = Callable[[Split, Sequence[Ask]], list[str]]  # blank where the model has no answer
+ASKED_FOR_MANNER = 12
 
 
 def picture_of(split: Split, image_id: str, edit: Edit | None = None) -> tuple[str, Picture]:
@@ -33,17 +35,14 @@ def picture_of(split: Split, image_id: str, edit: Edit | None = None) -> tuple[s
 
 class PictureQuestions(TrainingQuestions):
     def __init__(
-        self, data: Split, config: TrainConfig, with_edits: bool, prepare: Prepare, teach: Teach
+        self, data: Split, config: TrainConfig, with_edits: bool, prepare: Prepare, ask: AskFrozen
     ) -> None:
         self._data, self._with_edits, self._prepare = data, with_edits, prepare
-        self._teach = teach if config.self_taught else None
+        self._ask, self._teach = ask, config.self_taught
         held_out = data.other(config.held_out).images.file_digests if config.held_out else {}
         self._held_out = {*held_out.values()} - {None}
-        self.answers, self._shown, self.self_taught = (
-            list[str](),
-            list[list[tuple[str, Picture]]](),
-            0,
-        )
+        self.answers, self.self_taught = list[str](), 0
+        self._shown: list[list[tuple[str, Picture]]] = []  # each question's picture, then its edits
         super().__init__(data.workspace, config.train_splits, None)
 
         self.pictures = list(dict(pair for own in self._shown for pair in own).items())
@@ -75,18 +74,9 @@ class PictureQuestions(TrainingQuestions):
         wanted = [row for row in is_trained_on.nonzero()[0] if answers[row] or self._teach]
         failed = self._prepare(dict(pair for row in wanted for pair in shown[row]))
         readable = np.array([own[0][0] not in failed for own in shown])
-        if self._teach:
-            groups = pc.index_in(
-                pc.coalesce(table["rephrasing_of"], table["question_id"]), table["question_id"]
-            ).to_pylist()
-            lacking = [row for row in wanted if readable[row] and not answers[row]]
-            originals = sorted({groups[row] for row in lacking})
-            taught = dict(
-                zip(originals, self._teach(split, [asks[r] for r in originals]), strict=True)
-            )
-            for row in lacking:
-                answers[row] = taught[groups[row]]
-                self.self_taught += bool(answers[row])
+        seen = [row for row in wanted if readable[row]]
+        self._put_in_its_manner(split, asks, answers, [row for row in seen if answers[row]])
+        self._fill_in(split, table, answers, [row for row in seen if not answers[row]])
         answered = np.array([bool(answer) for answer in answers]) | ~is_trained_on | ~readable
         usable = is_trained_on & self._without(
             name, table, {"no answer": answered, UNREADABLE: readable}
@@ -97,3 +87,31 @@ class PictureQuestions(TrainingQuestions):
             self.answers.append(answers[row])
             self._shown.append([pair for pair in shown[row] if pair[0] not in failed])
         return usable
+
+    def _put_in_its_manner(
+        self, split: Split, asks: list[Ask], answers: list[str], rows: list[int]
+    ) -> None:
+        """ "Yes." for "yes", if the model writes so. Learning another manner costs it answers."""
+        replies = [
+            text for text in self._ask(split, [asks[r] for r in rows[:ASKED_FOR_MANNER]]) if text
+        ]
+        worded = [text for text in replies if text[0].isalpha()]
+        has_capital = 2 * sum(text[0].isupper() for text in worded) > len(worded)
+        has_stop = 2 * sum(text.endswith(".") for text in replies) > len(replies)
+        for row in rows:
+            answer = answers[row]
+            answer = answer[0].upper() + answer[1:] if has_capital and answer.islower() else answer
+            answers[row] = answer + "." * (has_stop and answer[-1].isalnum())
+
+    def _fill_in(self, split: Split, table: pa.Table, answers: list[str], rows: list[int]) -> None:
+        """With the frozen model's reply to each one's original."""
+        if not rows:
+            return
+        notify(f"Questions without an answer are taught the frozen model's own: {len(rows):,}.")
+        ids, asks = table["question_id"], asks_of(table)
+        groups = pc.index_in(pc.coalesce(table["rephrasing_of"], ids), ids).to_pylist()
+        originals = sorted({groups[row] for row in rows})
+        taught = dict(zip(originals, self._ask(split, [asks[r] for r in originals]), strict=True))
+        for row in rows:
+            answers[row] = taught[groups[row]]
+            self.self_taught += bool(answers[row])
