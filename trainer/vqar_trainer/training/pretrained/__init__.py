@@ -8,7 +8,6 @@ from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.config import parse
 from vqar_pipeline.core.pretrained import hub_options
 from vqar_pipeline.core.processes import Processes
-from vqar_pipeline.core.progress import log
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.replies import THINK, short_answer
 from vqar_pipeline.storage.stamp import reading

@@ -71,7 +71,7 @@ class PictureQuestions(TrainingQuestions):
             for edits in [[own[ask.question_id] for own in kinds if ask.question_id in own]]
         ]
         is_trained_on = np.array([own[0][0] not in self._held_out for own in shown])
-        wanted = [row for row in is_trained_on.nonzero()[0] if answers[row] or self._teach]
+        wanted = [row for row in is_trained_on.nonzero()[0].tolist() if answers[row] or self._teach]
         failed = self._prepare(dict(pair for row in wanted for pair in shown[row]))
         readable = np.array([own[0][0] not in failed for own in shown])
         seen = [row for row in wanted if readable[row]]
