@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 
 from tests import tiny_marian, toy
 from vqar_pipeline.core.pretrained import hub_options
@@ -48,8 +49,25 @@ def bert(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def marian(tmp_path_factory):
-    return tiny_marian.save(tmp_path_factory.mktemp("marian"))
+def made_once(tmp_path_factory, request):
+    """A folder that `make` fills once for all of xdist's workers."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if hasattr(request.config, "workerinput") else root
+
+    def folder_of(name, make):
+        with FileLock(root / f"{name}.lock"):
+            if not (done := root / f"{name}.done").exists():
+                (root / name).mkdir(exist_ok=True)
+                make(root / name)
+                done.touch()
+        return root / name
+
+    return folder_of
+
+
+@pytest.fixture(scope="session")
+def marian(made_once):
+    return made_once("marian", tiny_marian.save)
 
 
 @pytest.fixture(scope="session")

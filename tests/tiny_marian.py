@@ -81,4 +81,3 @@ def save(folder):
         for t in tags
     ]
     (folder / "pivots.yaml").write_text(yaml.safe_dump(pivots))
-    return folder

@@ -29,8 +29,7 @@ def faster_rcnn(**options):
     return models.get_model(ARCHITECTURE, weights_backbone=None, num_classes=3, **sizes, **options)
 
 
-@pytest.fixture(scope="session")
-def rcnn_files(tmp_path_factory):
+def train_rcnn(folder):
     torch.manual_seed(0)
     model = faster_rcnn(box_batch_size_per_image=16).train()
     optimiser = torch.optim.AdamW(model.parameters(), 3e-4, fused=True)
@@ -42,7 +41,11 @@ def rcnn_files(tmp_path_factory):
         sum(model([to_tensor(image) for image in images], targets).values()).backward()
         optimiser.step()
         optimiser.zero_grad()
-    folder = tmp_path_factory.mktemp("rcnn")
     torch.save(model.state_dict(), folder / "weights.pth")
     (folder / "labels.txt").write_text("red block\nblue block\n")
+
+
+@pytest.fixture(scope="session")
+def rcnn_files(made_once):
+    folder = made_once("rcnn", train_rcnn)
     return {"weights": folder / "weights.pth", "labels": folder / "labels.txt"}

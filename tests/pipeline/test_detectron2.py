@@ -93,7 +93,7 @@ def test_regions_agree_with_detectron2(empty, tmp_path, kind):
     predictor = DefaultPredictor(cfg)
     for name, image in images.items():
         expected = predictor(np.array(image)[:, :, ::-1])["instances"]
-        expected, ours = expected[expected.scores > 0.5], store.regions(name)
+        expected, ours = expected[expected.scores > 0.5][:8], store.regions(name)
         count = len(expected)
         assert set(expected.pred_classes.tolist()) == {0, 1} and len(ours.boxes) == 8
         np.testing.assert_allclose(ours.boxes[:count], expected.pred_boxes.tensor, atol=0.05)

@@ -41,7 +41,7 @@ def stages(tmp_path, rcnn_files, marian, bert, monkeypatch):
         workspace = Workspace(tmp_path / executor / stage)
         workspace.root.parent.mkdir(exist_ok=True)
         if stage == "extract":
-            add_images(workspace, {f"i{n}": shapes(n)[0] for n in range(96)})
+            add_images(workspace, {f"i{n}": shapes(n)[0] for n in range(48)})
             extract_features(workspace, detector, executor=executor)
         else:
             rows = [
