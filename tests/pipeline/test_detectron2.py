@@ -95,7 +95,8 @@ def test_regions_agree_with_detectron2(empty, tmp_path, kind):
         expected = predictor(np.array(image)[:, :, ::-1])["instances"]
         expected, ours = expected[expected.scores > 0.5][:8], store.regions(name)
         count = len(expected)
-        assert set(expected.pred_classes.tolist()) == {0, 1} and len(ours.boxes) == 8
+        # How much so short a training finds differs between CPUs.
+        assert count > 0 and len(ours.boxes) == 8
         np.testing.assert_allclose(ours.boxes[:count], expected.pred_boxes.tensor, atol=0.05)
         np.testing.assert_allclose(ours.scores[:count], expected.scores, atol=1e-4)
         assert ours.labels[:count].tolist() == expected.pred_classes.tolist()
