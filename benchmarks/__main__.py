@@ -18,6 +18,7 @@ class Benchmark(NamedTuple):
     cases: str
     target: float
     beside: str = ""  # figures that are no ratio
+    needs_weights: bool = False  # trained ones, for which nothing can stand in
 
 
 BENCHMARKS = {
@@ -26,7 +27,7 @@ BENCHMARKS = {
     "self-critical": Benchmark("self_critical:self_critical", 4),
     "extract": Benchmark("extract:extract_cases", 3),
     "translate": Benchmark("translate:translate_cases", 12, "translate:gain_from_stopping"),
-    "paraphrase": Benchmark("paraphrase:paraphrase_cases", 1, "paraphrase:guard_shares"),
+    "paraphrase": Benchmark("paraphrase:paraphrase_cases", 1, "paraphrase:guard_shares", True),
     "similar": Benchmark("similar:similar_cases", 8),
     "score": Benchmark("score:score_cases", 20),
     "load": Benchmark("load:load_cases", 5, "load:waiting"),
@@ -54,7 +55,9 @@ def main(
 
     agree = True
     for name in names or BENCHMARKS:
-        benchmark = BENCHMARKS[name]
+        if (benchmark := BENCHMARKS[name]).needs_weights and not downloads:
+            typer.echo(f"Leaving out {name}, which needs downloads.", err=True)
+            continue
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["VQAR_CACHE"] = scratch
             material = Material(Path(scratch), data if data.is_dir() else None, downloads, share)

@@ -49,8 +49,6 @@ def more_kept(ours: int, theirs: int) -> dict[str, Check]:
 
 
 def paraphrase_cases(material: Material) -> Iterator[Case]:
-    if not material.downloads:  # both routes need trained weights
-        return
     path = material.scratch / "paraphrased.parquet"
     questions = material.questions.select(["question"])
     if material.data:
@@ -66,7 +64,7 @@ def paraphrase_cases(material: Material) -> Iterator[Case]:
 
 def guard_shares(material: Material) -> dict[str, float]:
     """The percent that the default guard keeps of good rephrasings, and of near misses."""
-    if not (material.data and material.downloads):
+    if not material.data:
         return {}
     rows = json.loads((material.data / "vqa2-slice" / "val_questions.json").read_text())[
         "questions"
