@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -48,8 +47,9 @@ class References:
             bare[self.form_of[form]] = self.form_of.get(form.removesuffix(" +"), -1)
         (rounded,) = (bare[keys % base] >= 0).nonzero()
         wanted = keys[rounded] // base * base + bare[keys[rounded] % base]
-        found, more = np.isin(wanted, keys), np.zeros_like(matches)
-        rounded, exact = rounded[found], np.searchsorted(keys, wanted[found])
+        places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+        found, more = keys[places] == wanted, np.zeros_like(matches)
+        rounded, exact = rounded[found], places[found]
         more[rounded], more[exact] = matches[exact], matches[rounded]
         return more
 
@@ -82,14 +82,10 @@ class References:
 
     def vqa_scores(self, predictions: Sequence[str], scoring: Scoring = "normalised") -> np.ndarray:
         if scoring == "official":
-            return self._official._official_scores(predictions)
+            return official_scores(self._questions, predictions)
         predicted = np.array([self.form_of.get(self._clean(text), -1) for text in predictions], int)
         hit = self.forms == predicted[self.rows]
         return np.bincount(self.rows[hit], self.scores[hit], len(self.people)).astype(float)
-
-    @cached_property
-    def _official(self) -> "References":
-        return References(self._questions, official_form)
 
     def _official_scores(self, predictions: Sequence[str]) -> np.ndarray:
         """That script does not normalise where everybody agrees."""
@@ -101,6 +97,10 @@ class References:
             for other in (first, predicted[self._askers])
         )
         return np.where(unanimous & ~self._soft, exact, self.vqa_scores(predictions))
+
+
+def official_scores(questions: pa.Table, predictions: Sequence[str]) -> np.ndarray:
+    return References(questions, official_form)._official_scores(predictions)
 
 
 def run_starts(rows: np.ndarray) -> np.ndarray:

@@ -16,7 +16,8 @@ from vqar_pipeline.artifacts.questions import lasting_keys, natural_order
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.replies import comparable, short_answer
-from vqar_trainer.data.references import References, Scoring
+from vqar_pipeline.readers.records import collector_paused
+from vqar_trainer.data.references import References, Scoring, official_scores
 from vqar_trainer.systems.base import Ask
 
 # By figure, a value from 0 to 1 for each question. The figure is their mean. NaN is a question that
@@ -60,7 +61,6 @@ class QuestionSet:
                 "Import it with --annotations."
             )
         self.is_scored = scored.to_numpy() if with_unanswered else np.ones(len(table), bool)
-        self.references = References(table)
         self.keys = lasting_keys(split.workspace, split.name, table)
         self.asks = asks_of(table)
         self.is_original = table["rephrasing_of"].is_null().to_numpy()
@@ -74,6 +74,10 @@ class QuestionSet:
         clusters = pc.coalesce(table["image_id"], self.keys.take(self.group))
         names = clusters.unique()
         self.clusters = pc.index_in(clusters, names.take(natural_order(names))).to_numpy()
+
+    @cached_property
+    def references(self) -> References:
+        return References(self.table)
 
     @cached_property
     def edits(self) -> Plan:
@@ -99,9 +103,9 @@ class QuestionSet:
     def vqa_scores(self, replies: Sequence[str | None]) -> np.ndarray:
         """A reply that matches no reference as it stands is scored by the short answer in it."""
         texts = [reply or "" for reply in replies]
-        scores = self.references.vqa_scores(texts, self.scoring)
         if self.scoring == "official":
-            return scores
+            return official_scores(self.table, texts)
+        scores = self.references.vqa_scores(texts)
         wrong = (scores == 0).nonzero()[0].tolist()
         short = {row: short_answer(texts[row], self.asks[row].question) for row in wrong}
         if rows := [r for r in wrong if short[r] != texts[r] or has_digits(comparable(short[r]))]:
@@ -150,6 +154,7 @@ def was_seen(replies: Sequence[str | None]) -> np.ndarray:
     return np.array([reply is not None for reply in replies], bool)
 
 
+@collector_paused()
 def asks_of(table: pa.Table) -> list[Ask]:
     return list(map(Ask, *(table[name].to_pylist() for name in Ask._fields[:3])))
 

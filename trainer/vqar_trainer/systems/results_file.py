@@ -58,6 +58,7 @@ class ResultsFile:
                 f"{HINT.format(role='prediction')}"
             )
 
+    @collector_paused()
     def answer(self, asks: Sequence[Ask]) -> list[str]:
         problems = []
         if missing := [a.question_id for a in asks if a.question_id not in self.records]:
