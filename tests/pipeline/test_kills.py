@@ -22,6 +22,7 @@ from vqar_pipeline.stages.build_similar import SimilarConfig, build_similar
 from vqar_pipeline.stages.extract_features import extract_features
 from vqar_pipeline.stages.import_questions import import_questions
 from vqar_pipeline.stages.index_overlap import OverlapConfig, index_overlap
+from vqar_pipeline.storage.writing import write_lock
 from vqar_pipeline.vision.detectors import DetectorConfig
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.runs.resolve import resolve
@@ -125,6 +126,14 @@ def test_killed_and_run_again_gives_the_unbroken_result(name, context, tmp_path,
             found, seconds = finish_and_start_anew()[0], 0.9 * seconds
             assert found == expected
     assert finish_and_start_anew()[0] == expected
+
+
+def test_what_a_kill_leaves_of_a_tensor_file_is_cleared_away(tmp_path):
+    for name in (".tmpiBSFvm", ".tmp-notes", "state.safetensors"):
+        (tmp_path / name).touch()
+    with write_lock(tmp_path, is_folder=True):
+        pass
+    assert {path.name for path in tmp_path.iterdir()} == {".tmp-notes", "state.safetensors"}
 
 
 def die_while_writing(workspace):

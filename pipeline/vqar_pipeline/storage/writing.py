@@ -14,6 +14,8 @@ from filelock import FileLock, Timeout
 from vqar_pipeline.errors import VqarError
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# That library writes through a temporary file of its own, beside the one that it is given.
+SAFETENSORS_PARTIAL = ".tmp" + "[0-9A-Za-z]" * 6
 
 
 def refuse_to_overwrite(paths: Iterable[Path], force: bool) -> None:
@@ -83,8 +85,9 @@ def write_lock(path: Path, is_folder: bool = False) -> Iterator[None]:
             ) from None
         stack.callback(_remove, lock)  # while it is held: filelock notices a file that has gone
         own = "*" if is_folder else glob.escape(path.name)
-        for leftover in lock.parent.glob(f".{own}.[0-9]*.partial"):
-            leftover.unlink()
+        for pattern in (f".{own}.[0-9]*.partial", *[SAFETENSORS_PARTIAL] * is_folder):
+            for leftover in filter(Path.is_file, lock.parent.glob(pattern)):
+                leftover.unlink()
         yield
 
 
