@@ -30,7 +30,7 @@ from vqar_pipeline.storage.sources import Source
 from vqar_pipeline.storage.stamp import Stamp
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.data.corpus import TrainingQuestions
-from vqar_trainer.data.references import References
+from vqar_trainer.data.references import OfficialReferences, References
 from vqar_trainer.evaluation.evaluate import evaluate
 from vqar_trainer.evaluation.questions import QuestionSet
 from vqar_trainer.runs.resolve import resolve
@@ -219,8 +219,9 @@ def evaluate_results(workspace, path, split):
     return evaluate(ResultsFile(path, split), QuestionSet(split))
 
 
-def references(answers):
-    return References(pa.table({"answers": pa.array(answers, pa.list_(pa.string()))}))
+def references(answers, scoring="normalised"):
+    kind = OfficialReferences if scoring == "official" else References
+    return kind(pa.table({"answers": pa.array(answers, pa.list_(pa.string()))}))
 
 
 class MakesAFolder:

@@ -16,22 +16,22 @@ from vqar_trainer.evaluation.summary import summarise
 
 
 def vqa_score(prediction, answers, scoring="normalised"):
-    return toy.references([answers]).vqa_scores([prediction], scoring)[0]
+    return toy.references([answers], scoring).vqa_scores([prediction])[0]
 
 
 @pytest.mark.parametrize("scoring", ["official", "normalised"])
 def test_both_columns_of_the_official_cases(reference_data, scoring):
     cases = list(map(json.loads, (reference_data / "scoring-cases.jsonl").read_text().splitlines()))
     assert len(cases) == 2500
-    references = toy.references([case["answers"] for case in cases])
-    scores = references.vqa_scores([case["prediction"] for case in cases], scoring)
+    references = toy.references([case["answers"] for case in cases], scoring)
+    scores = references.vqa_scores([case["prediction"] for case in cases])
     assert scores.tolist() == [case[scoring] for case in cases]
 
 
 @pytest.mark.parametrize("scoring", ["official", "normalised"])
 def test_people_whose_answer_is_unknown_count_but_match_nothing(scoring):
-    references = toy.references([["Cat"] + [None] * 9, [None, None], ["dog"] * 4])
-    assert references.vqa_scores(["cat", "", "dog"], scoring).tolist() == [0.3, 0, 1]
+    references = toy.references([["Cat"] + [None] * 9, [None, None], ["dog"] * 4], scoring)
+    assert references.vqa_scores(["cat", "", "dog"]).tolist() == [0.3, 0, 1]
 
 
 @pytest.mark.parametrize("people", range(4, 12))

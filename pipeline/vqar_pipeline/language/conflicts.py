@@ -78,8 +78,10 @@ def conflict(question: str, candidate: str) -> str | None:
     if meaning(question).quotations != meaning(candidate).quotations:
         return "quotation"
     old, new = _read(question), _read(candidate)
-    found = (why for why, check in CHECKS if check(old, new) or check(new, old))
-    return next(found, "garbled" if _is_garbled(old, new) else None)
+    for reason, check in CHECKS:
+        if check(old, new) or check(new, old):
+            return reason
+    return "garbled" if _is_garbled(old, new) else None
 
 
 @lru_cache(maxsize=4096)

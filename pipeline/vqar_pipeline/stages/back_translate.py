@@ -62,7 +62,7 @@ def back_translate(
         stamp = stamp.with_(revisions={name: commit for name, commit in commits.items() if commit})
         if changes := _changes(folder, old, stamp):
             require_force(folder.path, changes, force)
-            folder = Draft(folder, partial(_is_alike, stamp))
+            folder = Draft(folder, stamp.is_made_like)
     if old := folder.manifest():
         stamp = stamp.with_(
             sources=old.sources | sources, revisions=old.revisions | stamp.revisions
@@ -167,11 +167,6 @@ def _changes(folder: ShardFolder, old: Stamp, new: Stamp) -> list[str]:
             f"pivot {name} had other models or prompts" for name in held if f"pivot {name}" in other
         ]
     return changes
-
-
-def _is_alike(wanted: Stamp, draft: Stamp) -> bool:
-    same_models = wanted.revisions.items() <= draft.revisions.items()
-    return (draft.settings, draft.sources) == (wanted.settings, wanted.sources) and same_models
 
 
 def _of_pivot(table: pa.Table, pivot: Pivot) -> pa.Table:

@@ -65,9 +65,9 @@ def paraphrase(
 ) -> Stamp:
     config, folder = _checked(config), paraphrase_folder(workspace, split)
     stamp = _stamp(Split(workspace, split), config, old := made_with(folder), force)
-    if old and not _is_alike(stamp, old):
+    if old and not old.is_made_like(stamp):
         require_force(folder.path, differences(old.settings, stamp.settings), force)
-        folder = Draft(folder, partial(_is_alike, stamp))
+        folder = Draft(folder, partial(Stamp.is_made_like, other=stamp))
     elif old and (old.inputs, old.fingerprint) == (stamp.inputs, folder.fingerprint()):
         log(f"{folder.path} is up to date.")
         return old
@@ -117,11 +117,6 @@ def _stamp(split: Split, config: ParaphraseConfig, old: Stamp | None, force: boo
         sources["model"] = identity(model)
         stamp = stamp.with_(revisions={model: commit} if commit else {})
     return stamp.with_(sources=sources)
-
-
-def _is_alike(wanted: Stamp, old: Stamp) -> bool:
-    same_models = old.revisions.items() <= wanted.revisions.items()
-    return (old.settings, old.sources) == (wanted.settings, wanted.sources) and same_models
 
 
 def _foreign(wordings: list[str], split: str) -> set[str]:

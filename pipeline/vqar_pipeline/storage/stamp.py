@@ -36,6 +36,11 @@ class Stamp(BaseModel):
     def with_(self, **changes: Any) -> "Stamp":
         return self.model_copy(update=changes)
 
+    def is_made_like(self, other: "Stamp") -> bool:
+        """`other` may name the revisions of more models."""
+        same_models = self.revisions.items() <= other.revisions.items()
+        return (self.settings, self.sources) == (other.settings, other.sources) and same_models
+
 
 @contextmanager
 def reading(path: Path, *kinds: type[Exception]) -> Iterator[None]:
@@ -118,9 +123,7 @@ def current_stamp(path: Path, wanted: Stamp, force: bool) -> Stamp | None:
     # A setting that did not exist then is no choice of the user's that would be overruled.
     chosen = {key: value for key, value in wanted.settings.items() if key in old.settings}
     require_force(path, differences(old.settings, chosen), force)
-    same_models = old.revisions.items() <= wanted.revisions.items()
-    before, now = ((each.settings, each.sources, each.inputs) for each in (old, wanted))
-    if before != now or not same_models:
+    if old.inputs != wanted.inputs or not old.is_made_like(wanted):
         return None
     log(f"{path} is up to date.")
     return old

@@ -20,7 +20,7 @@ class References:
     """
 
     def __init__(self, questions: pa.Table, clean: Callable[[str], str] = normalise) -> None:
-        self._questions, self._clean, answers = questions, clean, questions["answers"]
+        self._clean, answers = clean, questions["answers"]
         self.people = pc.list_value_length(answers).to_numpy()
         spelt = pc.list_flatten(answers).combine_chunks().dictionary_encode()
         self._texts = spelt.dictionary.to_pylist()
@@ -80,14 +80,19 @@ class References:
         by_spelling = [codes.setdefault(clean(text), len(codes)) for text in self._texts]
         return codes, np.array(by_spelling, np.int64)[self._spellings]
 
-    def vqa_scores(self, predictions: Sequence[str], scoring: Scoring = "normalised") -> np.ndarray:
-        if scoring == "official":
-            return official_scores(self._questions, predictions)
+    def vqa_scores(self, predictions: Sequence[str]) -> np.ndarray:
         predicted = np.array([self.form_of.get(self._clean(text), -1) for text in predictions], int)
         hit = self.forms == predicted[self.rows]
         return np.bincount(self.rows[hit], self.scores[hit], len(self.people)).astype(float)
 
-    def _official_scores(self, predictions: Sequence[str]) -> np.ndarray:
+
+class OfficialReferences(References):
+    """Scores exactly as the official script does."""
+
+    def __init__(self, questions: pa.Table) -> None:
+        super().__init__(questions, official_form)
+
+    def vqa_scores(self, predictions: Sequence[str]) -> np.ndarray:
         """That script does not normalise where everybody agrees."""
         codes, given = self._coded(tidy)
         first = given[np.searchsorted(self._askers, self._askers)]
@@ -96,11 +101,7 @@ class References:
             np.bincount(self._askers, given == other, len(self.people)) == self.people
             for other in (first, predicted[self._askers])
         )
-        return np.where(unanimous & ~self._soft, exact, self.vqa_scores(predictions))
-
-
-def official_scores(questions: pa.Table, predictions: Sequence[str]) -> np.ndarray:
-    return References(questions, official_form)._official_scores(predictions)
+        return np.where(unanimous & ~self._soft, exact, super().vqa_scores(predictions))
 
 
 def run_starts(rows: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.replies import comparable, short_answer
 from vqar_pipeline.readers.records import collector_paused
-from vqar_trainer.data.references import References, Scoring, official_scores
+from vqar_trainer.data.references import OfficialReferences, References, Scoring
 from vqar_trainer.systems.base import Ask
 
 # By figure, a value from 0 to 1 for each question. The figure is their mean. NaN is a question that
@@ -80,6 +80,10 @@ class QuestionSet:
         return References(self.table)
 
     @cached_property
+    def _official(self) -> OfficialReferences:
+        return OfficialReferences(self.table)
+
+    @cached_property
     def edits(self) -> Plan:
         return read_edits(self.split)
 
@@ -104,7 +108,7 @@ class QuestionSet:
         """A reply that matches no reference as it stands is scored by the short answer in it."""
         texts = [reply or "" for reply in replies]
         if self.scoring == "official":
-            return official_scores(self.table, texts)
+            return self._official.vqa_scores(texts)
         scores = self.references.vqa_scores(texts)
         wrong = (scores == 0).nonzero()[0].tolist()
         short = {row: short_answer(texts[row], self.asks[row].question) for row in wrong}
