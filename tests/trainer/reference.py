@@ -53,7 +53,7 @@ def contrastive(vectors, questions, targets, tops, temperature=0.5, own_weight=2
     return sum(losses) / len(losses)
 
 
-def self_critical(logits, features, targets, cues, vectors, rivals, hinge):
+def self_critical(logits, features, targets, cues, vectors, rivals, hinge, authors=False):
     """One backward pass for each row and answer."""
     influence = critic = 0
     for row in range(len(logits)):
@@ -73,7 +73,8 @@ def self_critical(logits, features, targets, cues, vectors, rivals, hinge):
             i: sum(torch.clamp(right[j] - right[i], min=0) for j in outside) for i in inside
         }
         best = min(inside, key=lambda i: (violation[i].item(), -right[i].item()))
-        influence = influence + violation[best]
+        offending = sum(right[j] > right[best] for j in outside)
+        influence = influence + violation[best] / (max(offending, 1) if authors else 1)
         above = [
             a
             for a in range(logits.shape[1])
@@ -82,5 +83,8 @@ def self_critical(logits, features, targets, cues, vectors, rivals, hinge):
         for a in sorted(above, key=lambda a: -logits[row, a].item())[:rivals]:
             gap = s(a)[best] - right[best]
             distance = 1 - torch.cosine_similarity(vectors[a], vectors[gt], dim=0)
+            if authors:
+                chances = logits[row].detach().sigmoid()
+                distance = distance * (chances[a] - chances[gt]) / min(len(above), rivals)
             critic = critic + distance * (gap.clamp(min=0) if hinge else gap)
     return influence / len(logits), critic / len(logits)

@@ -216,9 +216,12 @@ def test_mixup(prepared, bert, model, blend):
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize(("hinge", "rivals"), [(True, 5), (False, 1)])
-def test_self_critical(prepared, bert, model, hinge, rivals):
+@pytest.mark.parametrize(
+    ("hinge", "rivals", "authors"), [(True, 5, False), (False, 1, False), (False, 4, True)]
+)
+def test_self_critical(prepared, bert, model, hinge, rivals, authors):
     settings = {"encoder": bert, "critic_from": 0, "hinge": hinge, "rivals": rivals}
+    settings |= {"by_gap": authors, "averaged": authors, "critic_weight": 1500}
     with sdpa_kernel(SDPBackend.MATH):
         case = Case(prepared, bert, "baseline", model, methods={"self-critical": settings})
         # Several cues to a question, none of them region 0, and some questions with none.
@@ -230,10 +233,20 @@ def test_self_critical(prepared, bert, model, hinge, rivals):
     assert {0, 1, 2} <= set(cues.sum(1))
     vectors = case.method.answer_vectors.double()
     influence, critic = reference.self_critical(
-        logits, case.features, case.targets, cues, vectors, rivals, hinge
+        logits, case.features, case.targets, cues, vectors, rivals, hinge, authors
     )
     case.check("self-critical/influence", influence)
-    case.check("self-critical/critic", critic)
+    case.check("self-critical/critic", 1500 * critic)
+
+
+def test_cued_only_trains_on_each_cued_question_and_no_other(prepared, bert, monkeypatch):
+    def every_third(index, _):
+        return np.tile(np.arange(len(index.relatedness))[:, None] % 3 == 0, 6)
+
+    monkeypatch.setattr("vqar_trainer.methods.self_critical.influential_regions", every_third)
+    methods = {"self-critical": {"encoder": bert, "cued_only": True}}
+    sampler = toy.updater(prepared, "baseline", toy.options(bert, methods=methods)).sampler
+    assert sorted(sampler.epoch(1).questions) == list(range(0, sampler.corpus.size, 3))
 
 
 def test_self_critical_phases_and_cues(prepared, bert):

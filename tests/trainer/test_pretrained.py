@@ -1,6 +1,7 @@
 """LoRA on tiny checkpoints, against transformers' and peft's own ways."""
 
 import json
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ import pytest
 import torch
 import transformers as hf
 from peft import PeftModel
+from PIL import Image
 
 from tests import scenes, tiny_models, toy
 from vqar_cli.mend import mend
@@ -22,8 +24,8 @@ from vqar_trainer.data.samplers import Rows, together_by_image
 from vqar_trainer.runs.resolve import resolve
 from vqar_trainer.runs.tensor_files import read_tensors
 from vqar_trainer.systems.hub.generator import Generator
-from vqar_trainer.training.pretrained import Pretrained, comparison, pictures
-from vqar_trainer.training.requirements import needs
+from vqar_trainer.systems.hub.visual_tokens import encoding
+from vqar_trainer.training.pretrained import Pretrained, comparison, grid, pictures
 from vqar_trainer.training.train import assemble, train
 from vqar_trainer.training.updater import Updater
 
@@ -60,7 +62,7 @@ def space(made, tmp_path):
 def set_up(workspace, model, recipe="baseline", **options):
     config = resolve(workspace, recipe, SMALL | {"model": model} | options)
     processes = Processes(config.device)
-    pretrained = Pretrained(config, Split(workspace, "train"), processes, "edits" in needs(config))
+    pretrained = Pretrained(config, Split(workspace, "train"), processes)
     updater = assemble(config, pretrained.questions, pretrained.lora, processes)
     torch.manual_seed(0)
     for parameter in pretrained.lora.model.parameters():  # half of them start at zero
@@ -123,6 +125,71 @@ def test_each_method_acts_and_the_shared_route_is_the_plain_one(space, saved, re
     assert (
         again == pytest.approx(losses, rel=1e-3) and (shared - plain).norm() < 2e-3 * plain.norm()
     )
+
+
+@pytest.mark.parametrize("kind", ["smolvlm", "llava", "qwen2_5_vl"])
+def test_self_critical_is_its_formula_on_the_whole_model(space, saved, kind):
+    methods = {"self-critical": {"critic_from": 0, "rivals": 2, "hinge": False, "cued_only": True}}
+    pretrained, updater = set_up(space, saved(kind), methods=methods, batch_size=2)
+    generator, questions, (step,) = (
+        pretrained.generator,
+        pretrained.questions,
+        next(updater.steps()),
+    )
+    losses = updater.objective(step)
+    present, cues = pretrained.lora.regions(step, np.arange(2))
+    vectors, given, influence, critic = generator.model.get_output_embeddings().weight, [], 0, 0
+
+    def watch(_, __, inputs):
+        given.append(inputs["inputs_embeds"].requires_grad_())
+
+    def slope(score):
+        return torch.autograd.grad(score, given[-1], retain_graph=True)[0][0, : len(own)].sum(-1)
+
+    for row, place, own, seen in zip(
+        step.inputs.rows, step.inputs.pictures, cues, present, strict=True
+    ):
+        answer = generator.tokenizer.decode(row.answer)
+        inputs = generator.inputs_for(questions.pictures[place][1].open(), row.text + answer)
+        with generator.model.get_decoder().register_forward_pre_hook(watch, with_kwargs=True):
+            scores = generator.model(**inputs).logits[0, -len(row.answer) - 1 : -1].log_softmax(-1)
+        right = slope(scores[range(len(row.answer)), row.answer].sum())
+        best = max(own.nonzero()[:, 0], key=lambda i: right[i])
+        influence += (right[seen & ~own] - right[best]).relu().sum() / 2
+        for rival in scores[0].topk(2).indices:
+            if scores[0, rival] > scores[0, row.answer[0]]:
+                distance = 1 - torch.cosine_similarity(vectors[rival], vectors[row.answer[0]], 0)
+                critic += distance * (slope(scores[0, rival]) - right)[best] / 2
+    for name, value in {"influence": influence, "critic": critic}.items():
+        assert value and losses[f"self-critical/{name}"].item() == pytest.approx(
+            value.item(), rel=2e-3
+        )
+        (gradient,) = torch.autograd.grad(
+            losses[f"self-critical/{name}"], [*updater.objective.model.parameters()][:1], None, True
+        )
+        assert gradient.any()
+
+
+@pytest.mark.parametrize("kind", ["smolvlm", "llava", "qwen2_5_vl"])
+def test_the_tokens_on_a_box_are_those_that_its_pixels_change_most(space, saved, kind):
+    generator, size = set_up(space, saved(kind))[0].generator, (120, 90)
+    plain = Image.new("RGB", size, "grey")
+    for name, weight in generator.model.named_parameters():  # so that each token is its patch's
+        if re.search(r"vis.*attn\.(out_)?proj", name):
+            weight.data.zero_()
+    for box in [(22, 5, 40, 20), (80, 5, 98, 20), (22, 70, 40, 85)]:
+        painted = plain.copy()
+        painted.paste("red", box)
+        with encoding(generator.model):
+            before, after = generator.encode(plain), generator.encode(painted)
+        present, related = grid.tokens_on(generator, before, size, [box])
+        change = (after.embeddings - before.embeddings).norm(dim=1) * present
+        assert related[change.argmax()] and related.sum() <= present.sum() / 2
+
+
+def test_self_critical_is_refused_where_the_tokens_are_out_of_reach(space, saved):
+    with pytest.raises(VqarError, match="method self-critical needs visual tokens"):
+        set_up(space, saved("gemma3"), methods=["self-critical"])
 
 
 def test_accumulated_passes_give_the_whole_batchs_gradients(space, saved):

@@ -234,6 +234,9 @@ def edit_images(
         str | None,
         Option(help="Finds the objects. By default the workspace's features, or else DETR."),
     ] = None,
+    kind: Annotated[
+        list[str] | None, Option(help="masked, swapped, control or removed; by default, all.")
+    ] = None,
     seed: Seed = None,
     executor: ExecutorName = "local",
     force: Force = False,
@@ -245,6 +248,7 @@ def edit_images(
     stamps = {}
     for name in [split] if split else splits_with_images(workspace):
         earlier = [_stamp_of(workspace.edits(name))]
-        config = settings(stage.EditConfig, earlier, {"detector": detector, "seed": seed})
+        given = {"detector": detector, "kinds": kind or None, "seed": seed}
+        config = settings(stage.EditConfig, earlier, given)
         stamps[name] = stage.edit_images(workspace, name, config, force, executor)
     return summaries_of(workspace.edits, stamps)

@@ -23,7 +23,7 @@ from vqar_pipeline.storage.workers import Executor
 from vqar_pipeline.storage.writing import write_lock
 from vqar_pipeline.vision.detectors import DetectorConfig
 from vqar_pipeline.vision.edit_planning import Scene, plan_edits
-from vqar_pipeline.vision.edits import KINDS, Edit
+from vqar_pipeline.vision.edits import KINDS, Edit, Kind
 from vqar_pipeline.workspace import Workspace
 
 # Raise it with any change to what is planned.
@@ -37,6 +37,8 @@ class EditConfig(Config):
     # None is the workspace's own features if they have labels, and otherwise DETR.
     detector: NameOrPath | None = None
     seed: int = Field(0, ge=0)
+    # Each kind costs a pass of the vision tower. The default stays out of the stamp.
+    kinds: tuple[Kind, ...] = Field(KINDS, min_length=1, exclude_if=lambda own: own == KINDS)
 
 
 def stored_settings(workspace: Workspace, split: str) -> EditConfig:
@@ -62,10 +64,12 @@ def edit_images(
     with write_lock(workspace.edits(split)):
         store = _regions(opened, config, executor)
         edits, left_out = _plan(opened, store, floor, config.seed)
+        edits = [each for each in edits if each[2].kind in config.kinds]
         covered = {question for question, _, _ in edits}
+        count = len(read_originals(workspace, split))
         summary: dict[str, Any] = {
-            "questions": len(covered) + left_out.total(),
-            "share_edited": len(covered) / (len(covered) + left_out.total()),
+            "questions": count,
+            "share_edited": len(covered) / count,
             **{kind: sum(edit.kind == kind for _, _, edit in edits) for kind in KINDS},
             "pictures": len({edit.key for _, _, edit in edits}),
             "left_out": dict(left_out.most_common()),

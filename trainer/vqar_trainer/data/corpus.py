@@ -98,6 +98,8 @@ class Corpus:
 
     overlap: OverlapIndex
     edited: Ragged  # for a model that sees pixels: each question's pictures that keep its answer
+    # Likewise, whether it has related boxes. None if the model's visual tokens are out of reach.
+    located: np.ndarray | None = None
     resident: ResidentFeatures | None = None
 
     def __init__(

@@ -57,6 +57,11 @@ class Rows:
         groups = len(self.group_sizes)
         return self.cut(groups * index // parts, groups * (index + 1) // parts)
 
+    def of_groups(self, groups: np.ndarray) -> "Rows":
+        sizes = self.group_sizes[groups]
+        taken = np.repeat(self.bounds[groups], sizes) + ranks(sizes)
+        return Rows(self.questions[taken], self.wordings[taken], sizes)
+
     def varies(self, values: np.ndarray) -> np.ndarray:
         """For each group, whether its rows differ in `values`."""
         return np.bincount(self.groups, values != values[self.bounds[self.groups]]) > 0
@@ -121,10 +126,7 @@ def together_by_image(rows: Rows, images: np.ndarray, rng: Generator) -> Rows:
     by_image = owners.argsort(kind="stable")
     opens_run = ranks(np.unique(owners, return_counts=True)[1]) % GROUPS_TOGETHER == 0
     places = rng.random(opens_run.sum())[opens_run.cumsum() - 1]
-    order = by_image[places.argsort(kind="stable")]
-    sizes = rows.group_sizes[order]
-    taken = np.repeat(rows.bounds[order], sizes) + ranks(sizes)
-    return Rows(rows.questions[taken], rows.wordings[taken], sizes)
+    return rows.of_groups(by_image[places.argsort(kind="stable")])
 
 
 EPOCHS: dict[str, Callable[[Corpus, Generator, int], Rows]] = {
@@ -148,6 +150,7 @@ class Sampler:
     seed: int = 0
     fill_groups: bool = False
     by_image: bool = False
+    only: np.ndarray | None = None  # a mask of the questions that may lead a group
 
     def __post_init__(self) -> None:
         if self.batch_size < (least := largest_group(self.kind, self.group_size)):
@@ -159,6 +162,8 @@ class Sampler:
     def epoch(self, number: int) -> Rows:
         rng = default_rng([self.seed, 0, number])
         rows = EPOCHS[self.kind](self.corpus, rng, self.group_size)
+        if self.only is not None:
+            rows = rows.of_groups(self.only[rows.questions[rows.bounds[:-1]]].nonzero()[0])
         if self.by_image and self.kind in ("random", "rephrase"):
             rows = together_by_image(rows, self.corpus.images, rng)
         return rows.filled(self.group_size) if self.fill_groups else rows

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from vqar_pipeline.core.config import Config
 from vqar_pipeline.core.progress import log
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.vision.edits import Kind
 from vqar_trainer.data.corpus import Corpus
 from vqar_trainer.methods.step import Step
 from vqar_trainer.models import VqaModel
@@ -43,6 +44,10 @@ class Method(nn.Module):
     learning_rate: float | None = None
     # Whether it leaves all differentiating to the step, which compiled layers need.
     compilable: ClassVar[bool] = False
+    # A mask of the training questions, if the run should leave the others out.
+    only: np.ndarray | None = None
+    # The kinds of edited picture that it shows a pretrained model, given that it needs `edits`.
+    shows: ClassVar[tuple[Kind, ...]] = ("masked", "swapped")
 
     def __init__(self, name: str, settings: Any, model: VqaModel, corpus: Corpus) -> None:
         super().__init__()

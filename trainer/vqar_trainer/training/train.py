@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import torch
 
@@ -87,7 +88,7 @@ def _train(run: Run, stamp: Stamp, config: TrainConfig, resuming: bool, data: Sp
     if is_pretrained(config.model):
         from vqar_trainer.training.pretrained import Pretrained  # which imports transformers
 
-        pretrained = Pretrained(config, data, processes, with_edits="edits" in needs(config))
+        pretrained = Pretrained(config, data, processes)
         questions, trainable = pretrained.questions, pretrained.lora
     else:
         store = None if config.blind else data.whole_store
@@ -178,10 +179,6 @@ def assemble(
             f"`batch_size` must be at least {least}, to give every process a whole group in "
             "every accumulated pass."
         )
-    sizes = (config.batch_size, config.group_size)
-    sampler = Sampler(
-        corpus, config.batches, *sizes, config.seed, config.fill_groups, is_pretrained(config.model)
-    )
     methods = {}
     for place, (name, kind, settings) in enumerate(methods_of(config)):
         torch.manual_seed(config.seed)
@@ -189,6 +186,17 @@ def assemble(
             methods[place] = kind(name, settings, trainable.model, corpus)
         except Lack as lack:
             lack.skip_or_stop(name, settings)
+    masks = [method.only for method in methods.values() if method.only is not None]
+    sampler = Sampler(
+        corpus,
+        config.batches,
+        config.batch_size,
+        config.group_size,
+        config.seed,
+        config.fill_groups,
+        by_image=is_pretrained(config.model),
+        only=np.logical_or.reduce(masks) if masks else None,
+    )
     return Updater(Objective(trainable, methods), sampler, config, processes)
 
 

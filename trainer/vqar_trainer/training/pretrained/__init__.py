@@ -69,9 +69,7 @@ class _InHand:
 class Pretrained:
     """The frozen model does all its work before the adapter goes in."""
 
-    def __init__(
-        self, config: TrainConfig, data: Split, processes: Processes, with_edits: bool
-    ) -> None:
+    def __init__(self, config: TrainConfig, data: Split, processes: Processes) -> None:
         self.config, self.data, self.processes = config, data, processes
         self.hub = checked_model(config, data)
         self.hub.options = self.hub.options.model_copy(update={"device": str(processes.device)})
@@ -83,7 +81,7 @@ class Pretrained:
             raise VqarError(
                 f"{config.model} always thinks first, and vqar has no thoughts to teach it."
             )
-        self.questions = PictureQuestions(data, config, with_edits, self._prepare, self._ask_frozen)
+        self.questions = PictureQuestions(data, config, self._prepare, self._ask_frozen)
         self.held_out = self._held_out()
         self._before = self._frozen_outcomes()
         settings = AdapterSettings(**config.architecture)

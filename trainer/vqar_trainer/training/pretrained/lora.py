@@ -20,7 +20,7 @@ from vqar_trainer.models.adapter import Adapter, AdapterSettings
 from vqar_trainer.runs.run import ADAPTER_CONFIG
 from vqar_trainer.systems.hub.generator import PROBES, Generator
 from vqar_trainer.systems.hub.shared_prefix import common_length
-from vqar_trainer.training.pretrained import routes
+from vqar_trainer.training.pretrained import grid, routes
 from vqar_trainer.training.pretrained.pictures import encoded
 from vqar_trainer.training.pretrained.questions import PictureQuestions
 
@@ -67,6 +67,8 @@ class Lora:
 
     def attach(self, corpus: Corpus) -> None:
         self.corpus, corpus.edited = corpus, self.questions.edited
+        if self.generator.picture_ends:
+            corpus.located = np.array([bool(boxes) for boxes in self.questions.related])
         answers = {text: self._answer_tokens(text) for text in {*self.questions.answers}}
         self._answers = [answers[text] for text in self.questions.answers]
         self._lengths = np.array([len(tokens) for tokens in self._answers])
@@ -133,11 +135,41 @@ class Lora:
         return self.loss(batch, batch.logits)
 
     def logits_for(self, batch: Any, question: Tensor, token_mask: Tensor) -> Tensor:
-        questions = [each[:n] for each, n in zip(question, token_mask.sum(1).tolist(), strict=True)]
+        inputs = batch.inputs
+        return self._logits(inputs.rows, inputs.shown, question, token_mask, batch.targets)
+
+    def _logits(
+        self, rows: list[routes.Row], shown: list[Any], words: Tensor, mask: Tensor, targets: Tensor
+    ) -> Tensor:
+        questions = [each[:n] for each, n in zip(words, mask.sum(1).tolist(), strict=True)]
         route: Any = routes.shared if self.generator.picture_ends else routes.plain
-        logits = route(self.generator, batch.inputs.rows, questions, batch.inputs.shown).float()
-        padded = logits.new_zeros(*batch.targets.shape, logits.shape[1])
-        return padded.index_put((batch.targets != NO_TARGET,), logits)
+        logits = route(self.generator, rows, questions, shown).float()
+        padded = logits.new_zeros(*targets.shape, logits.shape[1])
+        return padded.index_put((targets != NO_TARGET,), logits)
+
+    def regions(self, batch: Any, places: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Masks of these rows' tokens: those that show the picture, and those on related things."""
+        found = [
+            grid.tokens_on(
+                self.generator,
+                batch.inputs.shown[place],
+                self.questions.pictures[batch.inputs.pictures[place]][1].open().size,
+                self.questions.related[batch.rows.questions[place]],
+            )
+            for place in places
+        ]
+        present, related = (pad_sequence(list(each), True) for each in zip(*found, strict=True))
+        return batch.tensor(present), batch.tensor(related)
+
+    def log_probabilities(self, batch: Any, places: np.ndarray, shift: Tensor) -> Tensor:
+        """(rows, answer tokens, tokens), with `shift` added to the tokens of the pictures."""
+        inputs, rows = batch.inputs, batch.tensor(places)
+        shown = [
+            own._replace(embeddings=own.embeddings.to(by) + by[: len(own.tokens), None])
+            for own, by in zip((inputs.shown[place] for place in places), shift, strict=True)
+        ]
+        asked = (each[rows] for each in (batch.question, batch.token_mask, batch.targets))
+        return self._logits([inputs.rows[p] for p in places], shown, *asked).log_softmax(-1)
 
     def loss(self, batch: Any, logits: Tensor) -> Tensor:
         """Scaled so that the mean over an update's rows is the mean over its answers' tokens."""

@@ -11,13 +11,14 @@ from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.progress import notify
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.answers import spelt_top_answer
-from vqar_pipeline.vision.edits import Edit, Picture
+from vqar_pipeline.vision.edits import KINDS, Box, Edit, Picture
 from vqar_trainer.data.corpus import UNREADABLE, TrainingQuestions
 from vqar_trainer.data.ragged import Ragged
 from vqar_trainer.evaluation.questions import asks_of
 from vqar_trainer.runs.config import TrainConfig
 from vqar_trainer.systems.base import Ask
 from vqar_trainer.systems.pictures import picture_key
+from vqar_trainer.training.requirements import methods_of
 
 Prepare = Callable[[Mapping[str, Picture]], set[str]]  # gives those that cannot be read
 AskFrozen = Callable[[Split, Sequence[Ask]], list[str]]  # blank where the model has no answer
@@ -34,14 +35,18 @@ def picture_of(split: Split, image_id: str, edit: Edit | None = None) -> tuple[s
 
 
 class PictureQuestions(TrainingQuestions):
-    def __init__(
-        self, data: Split, config: TrainConfig, with_edits: bool, prepare: Prepare, ask: AskFrozen
-    ) -> None:
-        self._data, self._with_edits, self._prepare = data, with_edits, prepare
+    def __init__(self, data: Split, config: TrainConfig, prepare: Prepare, ask: AskFrozen) -> None:
+        self._data, self._prepare = data, prepare
+        self._editing = [
+            kind
+            for _, kind, s in methods_of(config)
+            if "edits" in (kind.needs_for_pretrained(s) or ())
+        ]
         self._ask, self._teach = ask, config.self_taught
         held_out = data.other(config.held_out).images.file_digests if config.held_out else {}
         self._held_out = {*held_out.values()} - {None}
         self.answers, self.self_taught = list[str](), 0
+        self.related: list[tuple[Box, ...]] = []  # where the things that each one names are
         self._shown: list[list[tuple[str, Picture]]] = []  # each question's picture, then its edits
         super().__init__(data.workspace, config.train_splits, None)
 
@@ -63,8 +68,8 @@ class PictureQuestions(TrainingQuestions):
                 f"The split {name} has no answers. Import it with --annotations, or use the "
                 "recipe robust, which needs none."
             )
-        plan = read_edits(split) if self._with_edits else {}
-        kinds = [plan.get(kind, {}) for kind in ("masked", "swapped")]
+        plan = read_edits(split) if self._editing else {}
+        kinds = [plan.get(k, {}) for k in KINDS if any(k in each.shows for each in self._editing)]
         shown = [
             [picture_of(split, ask.image_id, edit) for edit in (None, *edits)]
             for ask in asks
@@ -85,6 +90,8 @@ class PictureQuestions(TrainingQuestions):
             raise VqarError(f"Nothing of {name} is left to train on, beside what is held out.")
         for row in usable.nonzero()[0]:
             self.answers.append(answers[row])
+            removal = plan.get("removed", {}).get(asks[row].question_id)
+            self.related.append(removal.boxes if removal else ())
             self._shown.append([pair for pair in shown[row] if pair[0] not in failed])
         return usable
 
