@@ -95,7 +95,9 @@ def _with_samples(
         for split, stamp in zip(config.train_splits, stamps, strict=True)
     ]
     counts, held_out, set_aside = [len(read_originals(workspace, s)) for s in sources], None, 0
-    if not config.dev_split and (set_aside := min(HELD_OUT, int(HELD_OUT_SHARE * counts[0]))):
+    if config.held_out and "limit" not in Split(workspace, config.held_out).stamp().settings:
+        held_out = config.held_out  # the user's own
+    elif not config.dev_split and (set_aside := min(HELD_OUT, int(HELD_OUT_SHARE * counts[0]))):
         held_out = sample(workspace, sources[0], set_aside)
     if limit is None and on_cpu and sum(counts) > LIMIT_ON_A_CPU + set_aside:
         log(f"Training on {LIMIT_ON_A_CPU:,} of {sum(counts):,} questions. --limit 0 takes all.")
