@@ -122,15 +122,23 @@ def _system_options(
 
 
 def _import_options(
+    part: Annotated[
+        str | None, Option(help="Of a hub data set or its folder, such as test or '*/validation'.")
+    ] = None,
     annotations: Annotated[Path | None, Option(help="A separate file of answers.")] = None,
     images: Annotated[Path | None, Option(help="The folder of the questions' images.")] = None,
     column: Annotated[
         list[str] | None,
         Option(
             metavar="ROLE=NAME",
-            help="A column of unusual name. Roles: id, image, question, answer, group, "
-            "rephrasing_of, answer_type, question_type, explanation, evidence_boxes.",
+            help="A column of unusual name, or a nested field such as meta.text. Roles: id, image, "
+            "question, answer, choices, context, instruction, group, rephrasing_of, answer_type, "
+            "question_type, explanation, evidence_boxes.",
         ),
+    ] = None,
+    rule: Annotated[
+        str | None,
+        Option(help="How answers are scored: vqa, exact, any, set, anls, relaxed or aokvqa."),
     ] = None,
     where: Annotated[
         list[str] | None, Option(metavar="COL=A,B", help="Import only rows with these values.")
@@ -140,6 +148,8 @@ def _import_options(
     ] = None,
 ) -> dict[str, Any]:
     return given(
+        part=part,
+        rule=rule,
         annotations=annotations,
         images=images,
         columns=pairs("--column", column),
@@ -153,5 +163,5 @@ Importing = Annotated[dict[str, Any], _import_options]
 SYSTEM = "A hub id, a model's folder, a run, module:function, or with --server a served model."
 ScoringOption = Annotated[
     Literal["normalised", "official"],
-    Option(help="`official` scores each reply as it stands, exactly as that script does."),
+    Option(help="`official` scores each reply as it stands, exactly as the set's own scorer does."),
 ]

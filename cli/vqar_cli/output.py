@@ -53,14 +53,14 @@ def describe(summary: Mapping[str, Any]) -> str:
 
 def print_scores(results: Iterable[Mapping[str, Any]]) -> None:
     from vqar_trainer.evaluation import summary
-    from vqar_trainer.evaluation.figures import FIGURES, flat
+    from vqar_trainer.evaluation.figures import figures_for, flat
 
     def row(title: str, figures: Mapping[str, Any], name: str) -> list[str]:
         low, high = flat(figures["intervals"])[name]
         return [title, f"{flat(figures)[name]:.2f}", f"{low:.1f} to {high:.1f}"]
 
     for result in results:
-        rows = [row(FIGURES[name].name, result, name) for name in flat(result)]
+        rows = [row(figures_for(result["rule"])[name].name, result, name) for name in flat(result)]
         types = {name: t for name, t in result["by_answer_type"].items() if "vqa_score" in flat(t)}
         rows[1:1] = [row(f"  {name}", figures, "vqa_score") for name, figures in types.items()]
         subject = result.get("predictions") or result["system"]
@@ -100,12 +100,12 @@ def print_audit(comparison: Mapping[str, Any], page: object) -> None:
 
 
 def print_before_and_after(compared: Mapping[str, Any]) -> None:
-    from vqar_trainer.evaluation.figures import FIGURES
+    from vqar_trainer.evaluation.figures import figures_for
     from vqar_trainer.training.pretrained.comparison import verdict
 
     rows = [
         (
-            FIGURES[name].name,
+            figures_for(compared.get("rule", "vqa"))[name].name,
             *("{before:.1f} {after:.1f}".format(**figure).split()),
             "{:+.1f} to {:+.1f}".format(*figure["interval"]),
             figure["verdict"],

@@ -8,9 +8,11 @@ from vqar_pipeline.errors import VqarError
 
 class Workspace:
     DEFAULT = Path("workspace")
+    IMAGES = Path("images")  # those that came inside a file of questions
 
     def __init__(self, root: Path | str = DEFAULT, features: Path | str | None = None) -> None:
         self.root = Path(root)
+        self.images = self.root / self.IMAGES
         self.features = Path(features) if features else self.root / "features"
         for folder in (self.root, self.features):
             if folder.is_file():

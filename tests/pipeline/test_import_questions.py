@@ -49,7 +49,7 @@ def test_official_layout(empty, tmp_path, encoding):
         ({"questions": [*QUESTIONS, QUESTIONS[0]]}, "repeats question ids 10"),
         ({"questions": [*QUESTIONS, "text"]}, "entry 4: expected an object"),
         ({"questions": [{"question_id": 10, "image_id": 1}]}, "has no question column"),
-        ({"questions": [QUESTIONS[0] | {"question": ["a"]}]}, "must be text or a number"),
+        ({"questions": [QUESTIONS[0] | {"question": {"a": 1}}]}, "must be text or a number"),
         ({"questions": QUESTIONS[1:]}, "question 10, which is not in the file"),
         ({"questions": [QUESTIONS[0], QUESTIONS[1] | {"image_id": 2}]}, "on another image"),
         ({"questions": [QUESTIONS[0] | {"evidence_boxes": [[4, 4, 2, 2]]}]}, "x1, y1, x2, y2"),

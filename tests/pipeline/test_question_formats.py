@@ -84,7 +84,8 @@ def test_parquet_and_excel(empty, tmp_path):
     for row in [["My study"], HEADER, *ROWS[:2], [9, 3.0, "How many?", 2]]:
         sheet.append(row)
     book.save(tmp_path / "q.xlsx")
-    assert [as_rows(load(empty, tmp_path / name)) for name in ("q.parquet", "q.xlsx")] == [ROWS] * 2
+    assert as_rows(load(empty, tmp_path / "q.parquet", columns={"image": "image_id.path"})) == ROWS
+    assert as_rows(load(empty, tmp_path / "q.xlsx")) == ROWS
 
 
 @pytest.mark.parametrize("seed", range(20))

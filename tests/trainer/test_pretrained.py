@@ -13,12 +13,15 @@ from peft import PeftModel
 from PIL import Image
 
 from tests import scenes, tiny_models, toy
+from tests.pipeline.test_published_sets import PETS, embedded, write
 from vqar_cli.mend import mend
 from vqar_pipeline.artifacts.answers import Reply
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.processes import Processes
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.language.prompts import CHOOSE
 from vqar_pipeline.stages.edit_images import EditConfig, edit_images
+from vqar_pipeline.stages.import_questions import ImportConfig, import_questions
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.data.samplers import Rows, together_by_image
 from vqar_trainer.runs.resolve import resolve
@@ -288,6 +291,16 @@ def test_answers_are_taught_in_the_models_own_manner(space, saved, monkeypatch, 
     assert set_up(space, saved("smolvlm"))[0].questions.answers[0] == taught
 
 
+def test_a_generator_is_taught_the_letter_under_every_wording(tmp_path, saved):
+    rows = [{"image": embedded(1), "question": "Is it red?", "choices": PETS, "answer": 1}]
+    config = ImportConfig(questions=write(tmp_path / "q.parquet", rows))
+    import_questions(workspace := Workspace(tmp_path / "workspace"), "train", config)
+    pretrained, updater = set_up(workspace, saved("smolvlm"), methods={"recast": {"share": 0.5}})
+    updater.objective(step := next(updater.steps())[0])
+    assert pretrained.questions.answers == ["B"] and len({row.text for row in step.inputs.rows}) > 1
+    assert all(f"\nA. cat\nB. dog\nC. fish\n{CHOOSE}" in row.text for row in step.inputs.rows)
+
+
 def test_held_out_and_unreadable_images_are_not_trained_on(tmp_path, bert, saved):
     workspace = scenes_in(tmp_path, bert, count=14)
     (tmp_path / "photos" / "3.png").write_bytes(b"no picture")
@@ -322,7 +335,10 @@ def test_what_a_model_cannot_serve_is_refused_before_any_work(space, saved, mode
 def test_the_verdict_says_plainly_when_it_got_worse():
     count = 60
     questions = SimpleNamespace(
-        clusters=np.arange(count), is_original=np.ones(count, bool), split=SimpleNamespace(name="s")
+        rule="vqa",
+        clusters=np.arange(count),
+        is_original=np.ones(count, bool),
+        split=SimpleNamespace(name="s"),
     )
     half, full = np.arange(count) % 2.0, np.ones(count)
 

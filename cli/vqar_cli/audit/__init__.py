@@ -60,7 +60,7 @@ def audit(
     source = {key: options.pop(key) for key in ImportConfig.model_fields if key in options}
     source = {key: value for key, value in (source | {"images": images}).items() if value}
     asking = parse(SystemOptions, options, "Options")
-    if not (questions and images) and not (split and not questions and not source):
+    if not (questions or (split and not source)):
         raise VqarError(
             "Give --questions FILE and --images DIR, or a --split that is already there."
         )

@@ -31,14 +31,15 @@ LONG_SECONDS = 1800
 def import_split(workspace: Workspace, split: str | None, config: ImportConfig, force: bool) -> str:
     """Unless it is named, the split is named after the file, and never replaces another's."""
     if split is None:
-        stem = "audit-" + re.sub(r"[^\w+-]+", "-", config.questions.stem)[:50]
+        title = "-".join(filter(None, [config.questions.stem, config.part]))
+        stem, wanted = "audit-" + re.sub(r"[^\w+-]+", "-", title)[:50], config.plain()
         split = next(
             name
             for name in (stem + f"-{number}" * (number > 1) for number in count(1))
             if not (path := workspace.questions(name)).exists()
-            or read_stamp(path).settings == config.plain()
+            or dict.fromkeys(wanted) | read_stamp(path).settings == wanted
         )
-    import_questions(workspace, split, config, force)
+    import_questions(workspace, split, config, force, needs_images=True)
     return split
 
 

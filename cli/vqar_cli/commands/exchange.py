@@ -31,7 +31,10 @@ def download(
 
 def import_questions(
     workspace: Space,
-    file: Annotated[Path, Argument(help="JSON, JSON Lines, CSV, TSV, Excel or Parquet.")],
+    file: Annotated[
+        Path,
+        Argument(help="JSON, JSON Lines, CSV, TSV, Excel, Parquet, a hub data set or its folder."),
+    ],
     options: Importing,
     split: SplitName = "train",
     force: Force = False,

@@ -25,6 +25,9 @@ Columns = Annotated[
         help="A column of the results file. Roles: prediction, id, question, image.",
     ),
 ]
+Subset = Annotated[
+    bool, Option("--subset", help="Score only the questions that the results files answer.")
+]
 Masked = Annotated[
     bool, Option("--masked", help="Also paint over unrelated objects. A run extracts them, once.")
 ]
@@ -61,6 +64,7 @@ def evaluate(
         Path | None, Option(help="In place of a system: a file of question_id and answer.")
     ] = None,
     column: Columns = None,
+    subset: Subset = False,
     scoring: ScoringOption = "normalised",
     back_translations: BackTranslations = False,
     masked: Masked = False,
@@ -71,7 +75,11 @@ def evaluate(
 
     if bool(systems) == bool(predictions) or (masked and not systems):
         raise VqarError("Name a system, or give --predictions FILE. --masked goes with a system.")
-    more = {"files": [predictions] if predictions else [], "columns": pairs("--column", column)}
+    more = {
+        "files": [predictions] if predictions else [],
+        "columns": pairs("--column", column),
+        "subset": subset,
+    }
     opened, asked = _opened(
         workspace, split, systems or [], options, masked, **more, executor=executor
     )
@@ -89,6 +97,7 @@ def report(
     split: Annotated[str | None, Option(help="By default, the one they were scored on.")] = None,
     predictions: Annotated[list[Path] | None, Option(help="A results file. Repeatable.")] = None,
     column: Columns = None,
+    subset: Subset = False,
     baseline: Annotated[str | None, Option(help="What the others are compared with.")] = None,
     form: Annotated[
         Literal["table", "json", "markdown", "latex"], Option("--format", help="What to print.")
@@ -110,7 +119,7 @@ def report(
     asked, questions = list[Any](), None
     if (names := systems or ([] if predictions else finished_runs(workspace))) or predictions:
         split = split or default_split(workspace, names)
-        more = {"files": predictions or [], "columns": pairs("--column", column)}
+        more = {"files": predictions or [], "columns": pairs("--column", column), "subset": subset}
         opened, asked = _opened(workspace, split, names, options, masked, **more, executor=executor)
         questions = choose_questions(opened, asked, scoring, back_translations)
     comparison, page = write_report(

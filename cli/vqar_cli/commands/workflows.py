@@ -17,7 +17,7 @@ def audit(
     source: Importing,
     systems: Annotated[list[str], Argument(help=SYSTEM)],
     questions: Annotated[
-        Path | None, Option(help="A file of questions, with or without answers.")
+        Path | None, Option(help="A file, folder or hub data set of questions.")
     ] = None,
     split: Annotated[
         str | None, Option(help="A split that is already there, or a name for this one.")

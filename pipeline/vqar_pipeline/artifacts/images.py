@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from vqar_pipeline.artifacts.features import FeatureStore
-from vqar_pipeline.artifacts.questions import image_files, questions_stamp, read_questions
+from vqar_pipeline.artifacts.questions import image_files, image_folder, read_questions
 from vqar_pipeline.core.files import fingerprint
 from vqar_pipeline.storage.sources import Source, changed
 from vqar_pipeline.vision.image_names import ImageName
@@ -21,7 +21,7 @@ from vqar_pipeline.workspace import Workspace
 class SplitImages:
     def __init__(self, workspace: Workspace, split: str) -> None:
         self.workspace, self.split = workspace, split
-        self.folder: str | None = questions_stamp(workspace, split).summary["image_folder"]
+        self.folder = image_folder(workspace, split)
         column = read_questions(workspace, split, ["image_id"])["image_id"]
         self.ids: list[str] = column.unique().drop_null().to_pylist()
 

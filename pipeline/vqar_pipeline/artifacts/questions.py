@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqar_pipeline.errors import MissingError
+from vqar_pipeline.language.rules import CHOICE
 from vqar_pipeline.storage.stamp import Stamp, read_stamp, read_table, write_table
 from vqar_pipeline.vision.image_names import locate_images
 from vqar_pipeline.workspace import Workspace
@@ -24,11 +25,19 @@ SCHEMA = pa.schema(
         "evidence_boxes": pa.list_(pa.list_(pa.float32())),
     }
 )
-# A further column, in a split whose labels have scores that no ten people give.
-SOFT_LABELS = pa.field("soft_labels", pa.map_(pa.string(), pa.float64()))
+# Further columns, in a split that has a use for them.
+OPTIONAL = pa.schema(
+    {
+        "soft_labels": pa.map_(pa.string(), pa.float64()),  # scores that no ten people give
+        "choices": pa.list_(pa.string()),
+        "context": pa.string(),
+        "instruction": pa.string(),
+        "scoring_rule": pa.string(),  # null is VQA's
+    }
+)
 # What a split's summary says of its source. Its parts inherit these.
 ORIGIN = (
-    "image_folder",
+    "image_folder",  # from the workspace, if it is not absolute
     "integer_ids",  # the id columns that came in as numbers, to be exported as such
     "licence",
     "numbered",  # whether the ids are the rows' numbers
@@ -42,8 +51,26 @@ def write_questions(path: Path, table: pa.Table, stamp: Stamp) -> Stamp:
         "rephrasings": len(table) - table["rephrasing_of"].null_count,
         "answered": pc.sum(pc.greater(pc.list_value_length(table["answers"]), 0)).as_py(),
         "images": pc.count_distinct(table["image_id"]).as_py(),
+        "rule": rule_of(table),
     }
     return write_table(path, table, stamp.with_(summary=summary | stamp.summary))
+
+
+def rule_of(table: pa.Table) -> str:
+    """That of the questions without options, if there are any."""
+    rules = row_rules(table).unique().to_pylist()
+    return next((rule for rule in rules if rule != CHOICE), CHOICE)
+
+
+def row_rules(table: pa.Table) -> pa.Array | pa.ChunkedArray:
+    if "scoring_rule" not in table.column_names:
+        return pa.repeat("vqa", len(table))
+    return table["scoring_rule"].fill_null("vqa")
+
+
+def image_folder(workspace: Workspace, split: str) -> Path | None:
+    folder = questions_stamp(workspace, split).summary["image_folder"]
+    return workspace.root.resolve() / folder if folder else None
 
 
 def questions_stamp(workspace: Workspace, split: str) -> Stamp:
@@ -84,8 +111,8 @@ def image_files(workspace: Workspace, split: str) -> dict[str, Path | None]:
         raise MissingError(
             f"The split {split} names no images. Import it with --column image=NAME."
         )
-    folder = questions_stamp(workspace, split).summary["image_folder"]
-    found = locate_images(Path(folder), ids) if folder else {}
+    folder = image_folder(workspace, split)
+    found = locate_images(folder, ids) if folder else {}
     return {image_id: found.get(image_id) for image_id in ids}
 
 

@@ -152,9 +152,8 @@ def _remedy(name: str, stamp: Stamp | None = None) -> str:
         return f"Run `vqar split --held-out {stamp.settings['held_out']}`."
     settings = stamp.settings
     words = ["vqar", "import-questions", settings["questions"], "--split", split]
-    words += [
-        w for key in ("annotations", "images") if settings[key] for w in (f"--{key}", settings[key])
-    ]
+    for key in ("part", "annotations", "images", "rule"):
+        words += [f"--{key}", settings[key]] if settings.get(key) else []
     for key, option in (
         ("columns", "--column"),
         ("where", "--where"),

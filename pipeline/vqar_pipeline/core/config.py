@@ -22,17 +22,17 @@ class Config(BaseModel):
 C = TypeVar("C", bound=Config)
 
 
-def _absolute(path: Path, info: ValidationInfo) -> Path:
+def absolute(path: Path, info: ValidationInfo) -> Path:
     return ((info.context or Path()) / path.expanduser()).resolve()
 
 
 # Absolute, so that stored settings mean the same from any working directory.
-UserPath = Annotated[Path, AfterValidator(_absolute)]
+UserPath = Annotated[Path, AfterValidator(absolute)]
 
 
 def _absolute_if(exists: Callable[[Path], bool]) -> AfterValidator:
     def validate(name: str, info: ValidationInfo) -> str:
-        path = _absolute(Path(name), info)
+        path = absolute(Path(name), info)
         return str(path) if name and exists(path) else name
 
     return AfterValidator(validate)

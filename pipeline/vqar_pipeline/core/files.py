@@ -57,8 +57,8 @@ def read_yaml(path: Path) -> Any:
     return parse_file(path, "YAML", parse_yaml)
 
 
-def read_text(path: Path) -> str:
-    return parse_file(path, "text", lambda data: data.decode("utf-8-sig"))
+def read_text(path: Path, read: Callable[[Path], bytes] = Path.read_bytes) -> str:
+    return parse_file(path, "text", lambda data: data.decode("utf-8-sig"), read)
 
 
 def read_names(path: Path) -> list[str]:
@@ -69,9 +69,14 @@ def read_names(path: Path) -> list[str]:
     return [name.strip() for name in names if name.strip()]
 
 
-def parse_file(path: Path, form: str, parse: Callable[[bytes], Any]) -> Any:
+def parse_file(
+    path: Path,
+    form: str,
+    parse: Callable[[bytes], Any],
+    read: Callable[[Path], bytes] = Path.read_bytes,
+) -> Any:
     try:
-        return parse(require_file(path).read_bytes())
+        return parse(read(require_file(path)))
     except UnicodeDecodeError as error:
         raise VqarError(f"{path} is not UTF-8 ({error}). Save it as UTF-8.") from error
     except (ValueError, yaml.YAMLError, RecursionError) as error:

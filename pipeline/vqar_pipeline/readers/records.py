@@ -13,18 +13,25 @@ from typing import Any, NamedTuple
 from vqar_pipeline.core.limits import QUESTION_LENGTH
 from vqar_pipeline.errors import VqarError, abridged
 from vqar_pipeline.readers.cells import UnclearCell
+from vqar_pipeline.readers.embedded import Pictures
+from vqar_pipeline.readers.layouts import layout_of
+from vqar_pipeline.readers.nesting import unnested, with_field
 from vqar_pipeline.readers.tables import Row, column_key, read_rows
 
 # Each role's usual column names, the preferred first.
 USUAL_NAMES = {
     role: names.split()
     for role, names in {
-        "id": "question_id qid ques_id id",
+        "id": "question_id qid ques_id qa_id id index",
         "image": "image_id img_id image image_name img image_file image_file_name image_path "
-        "img_path file_name file img_name picture photo",
+        "img_path file_name file img_name picture photo images image_paths file_names",
         "question": "question sent question_text questions query text sentence",
         "answer": "answers answer label multiple_choice_answer",
         "soft_labels": "soft_labels",
+        "choices": "choices options",
+        "context": "context hint",
+        "instruction": "instruction",
+        "rule": "scoring_rule",
         "group": "group group_id",
         "rephrasing_of": "rephrasing_of",
         "answer_type": "answer_type",
@@ -32,6 +39,8 @@ USUAL_NAMES = {
         "explanation": "explanation explanations rationale",
         "evidence_boxes": "evidence_boxes",
         "prediction": "prediction predicted_answer pred answer",
+        # Only a layout gives a column these roles.
+        **dict.fromkeys(["choice", "position", "target"], ""),
         "candidate": "candidate rephrasing paraphrase",
         "source": "source pivot",
     }.items()
@@ -93,8 +102,11 @@ class Record(NamedTuple):
             return text.replace(",", "")
         return text and re.sub(r"^(\d+)\.0+$", r"\1", text)
 
-    def wording(self, role: str) -> str | None:
-        if (text := self.text(role)) and len(text) > QUESTION_LENGTH:
+    def wording(self, role: str, part: str | None = None) -> str | None:
+        """`part` is what is left of a cell of text, without the prompt around it."""
+        is_whole = part is None or not isinstance(self.value(role), str)
+        text = self.text(role) if is_whole else self.as_text(part, role)
+        if text and len(text) > QUESTION_LENGTH:
             raise self.error(f"the {role} is over the limit of {QUESTION_LENGTH:,} characters")
         return text
 
@@ -117,8 +129,8 @@ class Record(NamedTuple):
                 f"the {role} {value.value} has the format {value.number_format}, and what that "
                 "shows depends on the computer. Give the column another format, or save it as CSV"
             )
-        if isinstance(value, dict) and role == "image" and value.get("path"):
-            return str(value["path"])
+        if isinstance(value, dict) and role == "image" and value.keys() & {"path", "bytes"}:
+            return str(value.get("path") or "")
         if isinstance(value, list) and role == "explanation":
             return " ".join(self.as_text(part, role) for part in value)
         raise self.error(f"the {role} must be text or a number, not {value!r:.60}")
@@ -132,29 +144,45 @@ class Records:
         lists: str,
         chosen: Mapping[str, str] | None = None,
         hint: str = "Rename it.",
+        pictures: Pictures | None = None,
+        shards: Sequence[Path] = (),
+        title: str | None = None,
     ) -> None:
-        """The first role is essential. `chosen` gives roles to columns of unusual names."""
-        self.path, self.hint = path, hint
-        self._wanted = {r: [chosen[r]] if chosen and r in chosen else USUAL_NAMES[r] for r in roles}
-        taken = {column_key(name): role for role, name in (chosen or {}).items()}
-        options = {
-            role: [key for key in map(column_key, names) if taken.get(key, role) == role]
-            for role, names in self._wanted.items()
-        }
-        options |= {r: [column_key(name)] for r, name in (chosen or {}).items() if r in options}
-        known = {key for keys in options.values() for key in keys}
-        self.table = read_rows(path, options[roles[0]], known, lists)
-        self.names = self.table.names
+        """The first role is essential. `chosen` gives roles to columns of unusual names, and a
+        blank name leaves a role out. `title` may tell which set it is.
+        """
+        self.path, self.hint, self.pictures = path, hint, pictures or Pictures()
+        self._roles, chosen = roles, dict(chosen or {})
+        options = self._options(chosen)
+        main, known = options[roles[0]], {key for keys in options.values() for key in keys}
+        table = read_rows(path, main, known, lists, self.pictures, shards)
+        if not (layout_of(table, lists, "", chosen).name and lists == "results"):
+            table = unnested(path, table, main)
+        if not table.rows:
+            raise VqarError(f"{path} holds no {lists}.")
+        for name in (name for name in chosen.values() if column_key(name) not in table.names):
+            table = with_field(table, name)
+        self.layout = layout_of(table, lists, title or path.stem, chosen)
+        self.table, usual = self.layout.applied(table)
+        self.names, self.chosen = self.table.names, usual | chosen
         # For each role, the columns that could have it, and the one that does.
-        self.fitting = {
-            role: [k for k in keys if k in self.names] for role, keys in options.items()
-        }
+        options = self._options(self.chosen)
+        self.fitting = {role: [k for k in options[role] if k in self.names] for role in roles}
         self.columns = {role: keys[0] for role, keys in self.fitting.items() if keys}
-        self.answer_columns = []
-        if "answer" in roles and "answer" not in self.columns:
-            self.answer_columns = [name for name in self.names if re.fullmatch(r"answer\d+", name)]
+        # By role, the columns that have it together, such as answer1 and answer2.
+        self.several: dict[str, list[str]] = {}
+        if "answer" in roles and "answer" not in (*self.columns, *self.chosen):
+            self.several["answer"] = [key for key in self.names if re.fullmatch(r"answer\d+", key)]
         self.require(roles[0])
         self.records = [Record(self, row, number) for number, row in enumerate(self.table.rows, 1)]
+
+    def _options(self, chosen: Mapping[str, str]) -> dict[str, list[str]]:
+        self._wanted = {r: [chosen[r]] if r in chosen else USUAL_NAMES[r] for r in self._roles}
+        taken = {column_key(name) for name in chosen.values()}
+        return {
+            role: [key for key in map(column_key, names) if role in chosen or key not in taken]
+            for role, names in self._wanted.items()
+        }
 
     def require(self, *roles: str) -> None:
         for role in roles:
@@ -169,15 +197,27 @@ class Records:
         return self.names[self.columns[role]]
 
     def unused(self) -> list[str]:
-        used = {*self.columns.values(), *self.answer_columns}
-        return [name for key, name in self.names.items() if key not in used]
+        used = {*self.columns.values(), *(key for keys in self.several.values() for key in keys)}
+        return [name for key, name in self.names.items() if key not in used and "." not in name]
 
-    def by_id(self, records: Iterable[Record] | None = None) -> dict[str, Record]:
+    def derive(self, role: str, values: Iterable[Any], name: str) -> str:
+        """Add a column that could have the role, and return its key."""
+        key = f"{role} {name}"  # which no file's column can have
+        for record, value in zip(self.records, values, strict=True):
+            record.row.values[key] = value
+        self.names[key] = name
+        return key
+
+    def with_ids(self) -> list[tuple[str, Record]]:
+        return [(self.id_of(record), record) for record in self.records]
+
+    def id_of(self, record: Record) -> str:
         """With no id column, a row's id is its number."""
-        keyed = [
-            (r.required("id", r.key("id")) if "id" in self.columns else str(r.number), r)
-            for r in (self.records if records is None else records)
-        ]
+        has_ids = "id" in self.columns
+        return record.required("id", record.key("id")) if has_ids else str(record.number)
+
+    def by_id(self, keyed: list[tuple[str, Record]] | None = None) -> dict[str, Record]:
+        keyed = self.with_ids() if keyed is None else keyed
         if len(found := dict(keyed)) < len(keyed):
             repeated = [key for key, n in Counter(key for key, _ in keyed).items() if n > 1]
             places = abridged(record.row.place for key, record in keyed if key == repeated[0])

@@ -3,9 +3,11 @@
 import ast
 import json
 import re
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from vqar_pipeline.core.limits import check_nesting
+from vqar_pipeline.language.rules import Rule
 from vqar_pipeline.readers.records import Record, Records, cleaned
 
 PEOPLE = 10
@@ -41,17 +43,21 @@ class AnswerReader:
         self._plural = not file.table.typed and file.columns.get("answer") == "answers"
         cells = (record.value("answer") for record in file.records)
         # "[1987, 1991]" may be one answer, unless the column shows that it holds lists.
-        self._lists_in_cells = self._plural or (
-            not file.table.typed
-            and any(isinstance(cell, str) and QUOTED_ITEMS.fullmatch(cell) for cell in cells)
+        self._lists_in_cells = (
+            self._plural
+            or file.layout.lists
+            or (
+                not file.table.typed
+                and any(isinstance(cell, str) and QUOTED_ITEMS.fullmatch(cell) for cell in cells)
+            )
         )
 
     def __call__(self, record: Record) -> Answers:
         if scores := unpacked(record, record.value("soft_labels")):
             return _soft(record, scores)
         value = record.value("answer")
-        if self.file.answer_columns:
-            found = (_one(record, record.row.values.get(key)) for key in self.file.answer_columns)
+        if keys := self.file.several.get("answer"):
+            found = (_one(record, record.row.values.get(key)) for key in keys)
             return Answers([answer for answer in found if answer])
         if self._lists_in_cells:
             value = unpacked(record, value)
@@ -98,3 +104,10 @@ def _soft(record: Record, given: Any) -> Answers:
         people += [answer] * (4 if score == 1 else max(round(score / 0.3), not people))
     exact = len(people) <= PEOPLE and set(scores.values()) <= {0.3, 0.6, 0.9, 1}
     return Answers(people + [None] * (PEOPLE - len(people)), None if exact else scores)
+
+
+def usual_rule(lists: Iterable[Sequence[str | None]]) -> Rule:
+    """People's votes repeat each other, and a list of accepted answers does not."""
+    several = [answers for answers in lists if len(answers) > 1]
+    votes = sum(len(each) >= PEOPLE or len(set(each)) < len(each) for each in several)
+    return "vqa" if 2 * votes >= len(several) else "any"

@@ -11,15 +11,19 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from vqar_pipeline.core import limits
 from vqar_pipeline.core.files import json_text, parse_file, read_text, require_file, without_repeats
 from vqar_pipeline.core.progress import log
 from vqar_pipeline.errors import VqarError, abridged, first_line
 from vqar_pipeline.readers.cells import shown
+from vqar_pipeline.readers.embedded import Pictures
+from vqar_pipeline.readers.parquet import parquet_rows
 
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+SUFFIXES = (*JSON_SUFFIXES, ".parquet", ".xlsx", ".csv", ".tsv", ".tab", ".txt")
+# With one of these, a file's only object is a row that nests its questions, and no wrapper.
+OF_A_ROW: dict[str, Any] = dict.fromkeys(["image", "imageid", "imagepath", "filename"], str | int)
+OF_A_ROW |= dict.fromkeys(["conversations", "messages"], list)
 HEADER_WITHIN = 50
 DELIMITERS = ",\t;|"
 
@@ -36,6 +40,8 @@ class Table(NamedTuple):
     typed: bool = True
     # What stood beside the rows in a JSON file, such as a licence.
     about: dict[str, Any] = {}
+    # Whether the rows were nested in the file's own, or were turns of its conversations.
+    unnested: bool = False
 
 
 @lru_cache(maxsize=4096)
@@ -44,21 +50,28 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
-def read_rows(path: Path, main: Collection[str], known: Collection[str], lists: str) -> Table:
+def read_rows(
+    path: Path,
+    main: Collection[str],
+    known: Collection[str],
+    lists: str,
+    pictures: Pictures,
+    shards: Sequence[Path] = (),
+) -> Table:
     """`main` are the names that the one essential column may have, and `known` all expected names:
     they tell the header from what stands above it. `lists` is the key of the rows in a JSON object.
     """
-    suffix = require_file(path).suffix.lower()
+    suffix = ".parquet" if shards else require_file(path).suffix.lower()
+    if suffix not in SUFFIXES:
+        raise VqarError(f"{path} is not a .csv, .tsv, .xlsx, .json, .jsonl or .parquet file.")
     if suffix == ".parquet":
-        table = _parquet(path)
-    elif suffix in (".json", ".jsonl", ".ndjson"):
-        table = _json(path, main, lists)
+        table = _objects(path, parquet_rows(path, shards or [path], pictures))
+    elif suffix in JSON_SUFFIXES:
+        table = _json(path, parse_file(path, "JSON", _documents, pictures.out_of_file), main, lists)
     elif suffix == ".xlsx":
         table = _from_cells(path, _sheet(path, main, known), main, known, ",")
-    elif suffix in (".csv", ".tsv", ".tab", ".txt"):
-        table = _delimited(path, main, known)
     else:
-        raise VqarError(f"{path} is not a .csv, .tsv, .xlsx, .json, .jsonl or .parquet file.")
+        table = _delimited(path, read_text(path, pictures.out_of_file), main, known)
     if not table.rows:
         raise VqarError(f"{path} holds no {lists}.")
     return table
@@ -81,39 +94,6 @@ def _entries(values: Iterable[Any]) -> Iterator[tuple[str, Any]]:
     return ((f"entry {number}", value) for number, value in enumerate(values, 1))
 
 
-def _parquet(path: Path) -> Table:
-    try:
-        # Pictures held in the file are left there; their paths are read.
-        with pq.ParquetFile(path) as file:
-            _check_size(path, file.metadata)
-            leaves = [column.path for column in file.schema if column.name == "bytes"]
-            pictures = {leaf.removesuffix(".bytes") for leaf in leaves}
-            columns = [f"{n}.path" if n in pictures else n for n in file.schema_arrow.names]
-            table = file.read(columns)
-            table = pa.table(list(map(_as_written, table.columns)), table.column_names)
-            return _objects(path, _entries(table.to_pylist(maps_as_pydicts="strict")))
-    except (OSError, KeyError, pa.ArrowException) as error:
-        raise VqarError(f"{path} is not valid Parquet: {first_line(error)}.") from error
-
-
-def _as_written(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Widened directly, a float32's 0.1 would become 0.10000000149."""
-    if column.type == pa.float32():
-        return column.cast(pa.string()).cast(pa.float64())
-    if column.type == pa.list_(pa.float32()):
-        return column.cast(pa.list_(pa.string())).cast(pa.list_(pa.float64()))
-    return column
-
-
-def _check_size(path: Path, about: Any) -> None:
-    if about.num_rows > limits.ROWS:
-        raise VqarError(f"{path} has {about.num_rows:,} rows, past the limit of {limits.ROWS:,}.")
-    groups = map(about.row_group, range(about.num_row_groups))
-    chunks = (group.column(number) for group in groups for number in range(about.num_columns))
-    read = (chunk for chunk in chunks if not chunk.path_in_schema.endswith(".bytes"))
-    limits.check_unpacked(path, "Parquet file", (chunk.total_uncompressed_size for chunk in read))
-
-
 def _documents(data: bytes) -> list[tuple[str, Any]]:
     """One value for JSON and many for JSON Lines, which people save under either suffix."""
     text = json_text(data)
@@ -126,8 +106,7 @@ def _documents(data: bytes) -> list[tuple[str, Any]]:
     return documents
 
 
-def _json(path: Path, main: Collection[str], lists: str) -> Table:
-    documents = parse_file(path, "JSON", _documents)
+def _json(path: Path, documents: list[tuple[str, Any]], main: Collection[str], lists: str) -> Table:
     if len(documents) != 1:
         return _objects(path, documents)
     content = documents[0][1]
@@ -139,6 +118,8 @@ def _json(path: Path, main: Collection[str], lists: str) -> Table:
         raise VqarError(f"{path} must hold a list of {lists}.")
 
     about = {column_key(key): value for key, value in content.items()}
+    if any(isinstance(about.get(key), kind) for key, kind in OF_A_ROW.items()):
+        return _objects(path, documents)
     nested = [k for k, v in about.items() if isinstance(v, list) and dict in map(type, v or [{}])]
     if lists in nested or (len(nested) == 1 and not about.keys() & set(main)):
         rows = about.pop(lists if lists in nested else nested[0])
@@ -186,9 +167,7 @@ def _header(cells: Cells, main: Collection[str], known: Collection[str]) -> tupl
     return best
 
 
-def _delimited(path: Path, main: Collection[str], known: Collection[str]) -> Table:
-    text = read_text(path)
-
+def _delimited(path: Path, text: str, main: Collection[str], known: Collection[str]) -> Table:
     def reader(delimiter: str, strict: bool) -> Any:
         source = io.StringIO(text, newline="")
         return csv.reader(source, delimiter=delimiter, strict=strict, skipinitialspace=True)
@@ -209,7 +188,7 @@ def _delimited(path: Path, main: Collection[str], known: Collection[str]) -> Tab
     except csv.Error as error:
         raise VqarError(
             f"{path}, line {line}: {error}. A cell that starts with a quote must end with one, "
-            "and quotes inside it are doubled."
+            f"and quotes inside it are doubled. A cell holds {csv.field_size_limit():,} characters."
         ) from error
     return _from_cells(path, cells, main, known, delimiter)
 

@@ -20,7 +20,7 @@ from vqar_pipeline.artifacts.split import CANDIDATES, COMMANDS, Split
 from vqar_pipeline.core.progress import log
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.answers import spelt_top_answer
-from vqar_pipeline.language.prompts import SHORT_ANSWER_PROMPT
+from vqar_pipeline.language.prompts import SHORT_ANSWER_PROMPT, Framing
 from vqar_pipeline.stages import export_chats
 from vqar_pipeline.stages.data_card import data_card
 from vqar_pipeline.stages.export_pictures import Wanted, remove_others, write_pictures
@@ -178,6 +178,8 @@ def _question(row: dict[str, Any]) -> dict[str, Any]:
         "rephrasing_of",
         "explanation",
         "evidence_boxes",
+        *Framing._fields,
+        "scoring_rule",
         "similarity",
         "source",
         "kind",

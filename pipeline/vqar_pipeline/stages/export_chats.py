@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from vqar_pipeline.artifacts.edits import Plan
 from vqar_pipeline.language.answers import spelt_top_answer
-from vqar_pipeline.language.prompts import fill
+from vqar_pipeline.language.choices import LETTERS
+from vqar_pipeline.language.prompts import Framing, fill
 from vqar_pipeline.stages.export_pictures import Wanted
 from vqar_pipeline.storage.writing import write_json
 
@@ -33,17 +34,19 @@ def examples(questions: pa.Table, edits: Plan) -> Iterator[Example]:
         for row in batch.to_pylist():
             if not (answer := spelt_top_answer(row["answers"])):
                 continue
-            key, texts = (
-                row["question_id"],
-                (TAGS.sub("", t).strip() for t in (row["question"], answer)),
-            )
-            plain = Example(
-                key, row["rephrasing_of"] or key, next(texts), next(texts), (row["image_id"], None)
-            )
+            key, framing = row["question_id"], Framing.of(row)
+            if framing.choices:
+                answer = LETTERS[framing.choices.index(answer)]
+            texts = framing.around(row["question"]), _untagged(answer)
+            plain = Example(key, row["rephrasing_of"] or key, *texts, (row["image_id"], None))
             yield plain
             for kind in ("masked", "swapped"):
                 if edit := edits.get(kind, {}).get(key):
                     yield plain._replace(picture=(row["image_id"], edit))
+
+
+def _untagged(text: str) -> str:
+    return TAGS.sub("", text).strip()
 
 
 def writers(
@@ -56,7 +59,8 @@ def writers(
             for row in rows:
                 edit = row.picture[1]
                 about = {"question_id": row.question_id, "group": row.group}
-                chat = LAYOUTS[form](fill(prompt, row.question), row.answer, paths[row.picture])
+                asked = fill(prompt, row.question, _untagged)
+                chat = LAYOUTS[form](asked, row.answer, paths[row.picture])
                 file.write(json.dumps(chat | about | {"edit": edit.kind if edit else ""}) + "\n")
 
     if form == "trl":

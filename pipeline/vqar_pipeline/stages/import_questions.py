@@ -7,93 +7,180 @@ from typing import Any, Literal, get_args
 
 import pyarrow as pa
 
-from vqar_pipeline.artifacts.questions import SCHEMA, SOFT_LABELS, write_questions
+from vqar_pipeline.artifacts.questions import OPTIONAL, SCHEMA, write_questions
 from vqar_pipeline.core.config import Config, UserPath
 from vqar_pipeline.core.files import file_digest
 from vqar_pipeline.core.progress import log
 from vqar_pipeline.errors import VqarError, abridged
-from vqar_pipeline.language.answers import top_answer
-from vqar_pipeline.readers.image_column import image_spellings
+from vqar_pipeline.language.rules import CHOICE, RULES, Rule, in_order
+from vqar_pipeline.readers.choices import ChoiceReader
+from vqar_pipeline.readers.embedded import Pictures, incoming
+from vqar_pipeline.readers.image_column import ImageColumn
+from vqar_pipeline.readers.questions import Label, numbered, parts_of, split_rows
 from vqar_pipeline.readers.records import Record, Records, collector_paused
-from vqar_pipeline.readers.references import AnswerReader, unpacked
+from vqar_pipeline.readers.references import usual_rule
+from vqar_pipeline.readers.shards import PathOrHubId, Shards, is_sharded
 from vqar_pipeline.readers.tables import column_key
 from vqar_pipeline.storage.stamp import Stamp, current_stamp, read_stamp, read_table
 from vqar_pipeline.storage.writing import write_lock
-from vqar_pipeline.vision.image_names import ImageName
 from vqar_pipeline.workspace import Workspace
 
-Label = Literal["answer_type", "question_type", "explanation"]
 Link = Literal["group", "rephrasing_of"]
-Role = Literal["question", "id", "image", "answer", "soft_labels", Link, Label, "evidence_boxes"]
+Around = Literal["choices", "context", "instruction"]
+Answer = Literal["answer", "soft_labels", "rule"]
+Role = Literal["question", "id", "image", Answer, Around, Link, Label, "evidence_boxes"]
 ROLES = get_args(Role)
-LABELS = get_args(Label)
 HINT = "Name it with --column {role}=NAME."
 # Raise it when a file would be read otherwise, so that importing it again does so.
-READER = "2"
+READER = "3"
 
 
 class ImportConfig(Config):
-    questions: UserPath
+    questions: PathOrHubId
+    part: str | None = None  # of a hub data set or its folder. It may hold a *
     annotations: UserPath | None = None
     images: UserPath | None = None
     columns: dict[Role, str] = {}
+    rule: Rule | None = None  # None is the set's own, or else the one that suits its answers
     # By column, the values that a row must have to be imported, and to join its group.
     where: dict[str, list[str | int]] = {}
     group_where: dict[str, list[str | int]] = {}
 
     def files(self) -> dict[str, Path]:
-        given = {"questions": self.questions, "annotations": self.annotations}
+        single = None if is_sharded(self.questions) else self.questions
+        given = {"questions": single, "annotations": self.annotations}
         return {role: path for role, path in given.items() if path}
 
 
 def import_questions(
-    workspace: Workspace, split: str, config: ImportConfig, force: bool = False
+    workspace: Workspace,
+    split: str,
+    config: ImportConfig,
+    force: bool = False,
+    needs_images: bool = False,
 ) -> Stamp:
     path = workspace.questions(split)
     sources = {role: file_digest(file) for role, file in config.files().items()}
+    shards = None if "questions" in sources else Shards(config.questions, config.part, split)
+    if config.part and not shards:
+        raise VqarError("--part goes with a hub data set or a folder. --where picks a file's rows.")
+    sources |= {"questions": shards.digest()} if shards else {}
     stamp = Stamp(settings=config.plain(), sources=sources | {"reader": READER})
     harmless = path.exists() and _only_adds(read_stamp(path), stamp)
     if current := current_stamp(path, stamp, force or harmless):
         return current
-    with write_lock(path):
-        return _import(workspace, split, config, stamp)
+    with write_lock(path), incoming(workspace.images, split) as pictures, collector_paused():
+        rows, origin = _read(config, shards, pictures)
+        if needs_images and not origin["image_folder"]:
+            raise VqarError(f"{config.questions} does not hold its pictures. Give --images DIR.")
+        extra = [field for field in OPTIONAL if any(row.get(field.name) for row in rows)]
+        table = pa.Table.from_pylist(rows, pa.schema([*SCHEMA, *extra]))
+        origin["renumbered"] = origin["numbered"] and path.exists() and _renumbers(path, rows)
+        pictures.keep(row["image_id"] for row in rows)
+        return write_questions(path, table, stamp.with_(summary=origin))
 
 
-@collector_paused()
-def _import(workspace: Workspace, split: str, config: ImportConfig, stamp: Stamp) -> Stamp:
-    chosen = stamp.settings["columns"]
-    file = Records(config.questions, ROLES, "questions", chosen, HINT)
+def _read(
+    config: ImportConfig, shards: Shards | None, pictures: Pictures
+) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """The rows, and what the split's summary says of their source."""
+    chosen: Any = config.columns
+    title = " ".join([config.questions.name, *(shards.parts if shards else ())])
+    files = shards.files() if shards else ()
+    file = Records(config.questions, ROLES, "questions", chosen, HINT, pictures, files, title)
     notes = None
     if config.annotations:
         others = [role for role in ROLES if role not in ("id", "question")]
         notes = Records(config.annotations, ["id", *others], "annotations", chosen, HINT)
-    file.require(*(role for role in chosen if not (notes and role in notes.columns)))
-    file.require(*["image"] * bool(config.images), *["group"] * bool(config.group_where))
-    wanted = file.by_id(filter(_condition(file, config.where), file.records))
-    if not wanted:
+    file.require(*(r for r, name in chosen.items() if name and not (notes and r in notes.columns)))
+    file.require(*["group"] * bool(config.group_where))
+    if not (records := list(filter(_condition(file, config.where), file.records))):
         raise VqarError(f"No row of {file.path} meets every --where.")
-    image_ids = image_spellings(file, list(wanted.values()), config.images)
-    used = ", ".join(f"{role}={file.name_of(role)}" for role in file.columns)
-    log(
-        f"Columns: {used}."
-        + (f" Not used: {abridged(file.unused(), 15)}." if file.unused() else "")
-    )
+    images, choices = ImageColumn(file), ChoiceReader(file)
+    image_ids = images.spellings(records, config.images)
+    _say_what_is_read(file, shards)
     if config.where:
-        log(f"--where keeps {len(wanted):,} of {len(file.records):,} rows.")
-    rows = _rows(file, wanted, notes, _condition(file, config.group_where), image_ids)
-    soft = any(row["soft_labels"] for row in rows)
-    table = pa.Table.from_pylist(rows, SCHEMA.append(SOFT_LABELS) if soft else SCHEMA)
+        log(f"--where keeps {len(records):,} of {len(file.records):,} rows.")
+    wanted = numbered(file, records)
+    left_out = _leave_out(wanted, images, bool(image_ids))
+    joins = _condition(file, config.group_where)
+    rows = split_rows(file, wanted, notes, joins, image_ids, choices)
+    _apply_rule(rows, config.rule or _own_rule(file, rows))
 
-    path, numbered = workspace.questions(split), "id" not in file.columns
-    kinds = {"question_id": "id", "image_id": "image"}
-    origin = {
-        "image_folder": config.images and str(config.images),
+    is_whole = "id" not in file.columns or all(map(str.isdecimal, wanted))
+    kinds = {"question_id": "id"} if is_whole else {}
+    kinds |= {"image_id": "image"}
+    folder = Workspace.IMAGES if images.embedded else config.images
+    return rows, {
+        "image_folder": folder and str(folder),
         "integer_ids": [column for column, role in kinds.items() if file.all_integers(role)],
         "licence": file.table.about.get("license"),
-        "numbered": numbered,
-        "renumbered": numbered and path.exists() and _renumbers(path, rows),
+        "numbered": "id" not in file.columns,
+        "in_file_order": not (config.where or file.table.unnested),
+        **left_out,
     }
-    return write_questions(path, table, stamp.with_(summary=origin))
+
+
+def _say_what_is_read(file: Records, shards: Shards | None) -> None:
+    used = [f"{role}={file.name_of(role)}" for role in file.columns]
+    used += [
+        f"{role}={'/'.join(file.names[key] for key in keys)}"
+        for role, keys in file.several.items()
+        if keys and role not in file.columns
+    ]
+    if shards and any(shards.parts):
+        log(f"Reading the part {abridged(shards.parts)}.")
+    log(
+        f"Columns: {', '.join(used)}."
+        + (f" Not used: {abridged(file.unused(), 15)}." if file.unused() else "")
+    )
+
+
+def _leave_out(wanted: dict[str, Record], images: ImageColumn, are_any: bool) -> dict[str, Any]:
+    """Take out the questions that are not about one picture. Returns their counts and ids."""
+    several = {
+        key
+        for key, record in wanted.items()
+        if record.number in images.several
+        or ("<" in str(record.value("question")) and parts_of(record).pictures > 1)
+    }
+    unseen = wanted.items() if images.is_optional and are_any else ()
+    without = {key for key, record in unseen if not record.key("image")} - several
+    reasons = {"several pictures": several, "no picture": without}
+    rows = {key: wanted.pop(key) for key in list(wanted) if key in several or key in without}
+    if not wanted:
+        raise VqarError(
+            f"Every question of {images.file.path} has several pictures or none, and vqar asks "
+            "about one."
+        )
+    for reason, keys in reasons.items():
+        if places := [record.row.place for key, record in rows.items() if key in keys]:
+            log(f"Leaving out {len(places):,} questions that have {reason}: {abridged(places)}.")
+    counts = {f"left_out_with_{r.replace(' ', '_')}": len(k) for r, k in reasons.items() if k}
+    return counts | ({"left_out_rows": {k: r.number for k, r in rows.items()}} if rows else {})
+
+
+def _own_rule(file: Records, rows: list[dict[str, Any]]) -> str:
+    """An export states it."""
+    records = file.records if "rule" in file.columns else ()
+    stated = {record.label("rule") or "vqa" for record in records} - {CHOICE}
+    if len(stated) > 1 or stated - RULES.keys():
+        raise VqarError(
+            f"{file.path} states the rules {abridged(sorted(stated))}. Give one --rule."
+        )
+    return next(iter(stated), None) or file.layout.rule or usual_rule(r["answers"] for r in rows)
+
+
+def _apply_rule(rows: list[dict[str, Any]], rule: str) -> None:
+    """Each row holds its rule, so that it goes wherever the row goes. None is VQA's."""
+    for row in rows:
+        row["scoring_rule"] = CHOICE if row.get("choices") else None if rule == "vqa" else rule
+        if row["scoring_rule"] == "set" and (answers := list(filter(None, row["answers"]))):
+            # A list is one answer's items, unless those are lists themselves.
+            whole = answers if any("," in each for each in answers) else [", ".join(answers)]
+            row["answers"] = list(map(in_order, whole))
+    if any(row["scoring_rule"] == rule and row["answers"] for row in rows):
+        log("The scoring rule is {} (--rule): {}.".format(*RULES[rule]))
 
 
 def _renumbers(earlier: Path, rows: list[dict[str, Any]]) -> bool:
@@ -146,90 +233,3 @@ def _condition(file: Records, wanted: dict[str, list[str | int]]) -> Callable[[R
                 f"Its values are {abridged(sorted(present), 12)}."
             )
     return lambda record: all(cell(record, column) in allowed[column] for column in allowed)
-
-
-def _rows(
-    file: Records,
-    records: dict[str, Record],
-    notes: Records | None,
-    joins: Callable[[Record], bool],
-    image_ids: dict[str, str],
-) -> list[dict[str, Any]]:
-    annotations = notes.by_id() if notes else {}
-    read_answers = AnswerReader(notes or file)
-    rows: dict[str, dict[str, Any]] = {}
-    for key, record in records.items():
-        labels = annotations.get(key) if notes else record
-        people, soft_labels = read_answers(labels) if labels else ([], None)
-        rows[key] = _row(key, record, labels or record) | {
-            "image_id": image_ids.get(record.key("image") or ""),
-            "answers": people,
-            "soft_labels": soft_labels,
-        }
-    originals: dict[str, str] = {}
-    for key, record in records.items():
-        row = rows[key]
-        if (group := record.key("group")) and joins(record):
-            row["rephrasing_of"] = originals.setdefault(group, key)
-        if row["rephrasing_of"] == key:
-            row["rephrasing_of"] = None
-    for key, row in rows.items():
-        if row["rephrasing_of"]:
-            _inherit(row, rows.get(row["rephrasing_of"]), records[key])
-
-    if any(row["image_id"] for row in rows.values()):
-        for key, row in rows.items():
-            records[key].required("image", row["image_id"])
-    bare = [key for key, row in rows.items() if not row["answers"]]
-    absent = [key for key in bare if key not in annotations and not rows[key]["rephrasing_of"]]
-    if notes and (absent or len(bare) == len(rows)):
-        raise VqarError(
-            f"{notes.path} has no answers for questions {abridged(bare)}. "
-            "Give the annotations that belong to this question file."
-        )
-    if 0 < len(bare) < len(rows):
-        places = abridged(records[key].row.place for key in bare)
-        log(f"{len(bare):,} questions have no answer: {places}.")
-    if unused := len(annotations.keys() - records.keys()):
-        log(f"{unused:,} annotations belong to no imported question.")
-    return list(rows.values())
-
-
-def _row(key: str, question: Record, labels: Record) -> dict[str, Any]:
-    ours, theirs = question.key("image"), labels.key("image")
-    if ours and theirs and ours != theirs and ImageName.of(ours).contradicts(ImageName.of(theirs)):
-        raise labels.error(f"question {key} is on image {ours} in {question.file.path}")
-    return {
-        "question_id": key,
-        "question": question.required("question", question.wording("question")),
-        "rephrasing_of": question.key("rephrasing_of"),
-        "evidence_boxes": _evidence(labels) or _evidence(question),
-        **{role: labels.label(role) or question.label(role) for role in LABELS},
-    }
-
-
-def _evidence(record: Record) -> list[list[float]] | None:
-    boxes = unpacked(record, record.value("evidence_boxes"))
-    try:
-        valid = all(0 <= x1 < x2 and 0 <= y1 < y2 for x1, y1, x2, y2 in boxes or [])
-    except (TypeError, ValueError):
-        valid = False
-    if not valid:
-        raise record.error("`evidence_boxes` must be a list of [x1, y1, x2, y2] in pixels")
-    return boxes or None
-
-
-def _inherit(row: dict[str, Any], original: dict[str, Any] | None, record: Record) -> None:
-    subject = f"it rephrases question {row['rephrasing_of']}, which"
-    if original is None:
-        raise record.error(f"{subject} is not in the file. Use the file that includes originals")
-    if original["rephrasing_of"]:
-        raise record.error(f"{subject} is itself a rephrasing. Name the original")
-    if original["image_id"] != row["image_id"]:
-        raise record.error(f"{subject} is on another image. --group-where can keep it apart")
-    if not row["answers"]:
-        row["soft_labels"] = original["soft_labels"]
-    for key in ("answers", "evidence_boxes", *LABELS):
-        row[key] = row[key] or original[key]
-    if original["answers"] and top_answer(row["answers"]) != top_answer(original["answers"]):
-        log(f"{record.row.place}: {subject} has another answer. Each is scored by its own.")

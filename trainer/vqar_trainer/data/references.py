@@ -1,4 +1,4 @@
-"""Reference answers, and the VQA score that an answer gets against them."""
+"""Reference answers, and the score that an answer gets against them by its question's rule."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vqar_pipeline.artifacts.questions import row_rules
 from vqar_pipeline.language.answers import normalise, official_form, tidy
 
 Scoring = Literal["normalised", "official"]
@@ -36,6 +37,8 @@ class References:
         self.rows, self.forms, matches = *np.divmod(keys[order], base), matches[order]
         top_count = matches[np.searchsorted(self.rows, self.rows)]
         self.scores = _score(matches, self.people[self.rows], top_count)
+        if "scoring_rule" in questions.column_names:
+            self._use_rules(row_rules(questions).to_numpy()[self.rows], matches, top_count)
         self._soft = np.zeros(len(self.people), bool)
         if "soft_labels" in questions.column_names:
             self._use_soft_labels(questions["soft_labels"].to_pylist())
@@ -52,6 +55,18 @@ class References:
         rounded, exact = rounded[found], places[found]
         more[rounded], more[exact] = matches[exact], matches[rounded]
         return more
+
+    def _use_rules(self, rules: np.ndarray, matches: np.ndarray, top_count: np.ndarray) -> None:
+        """Under the rest, each listed answer is fully right."""
+        by_rule = {
+            "vqa": self.scores,
+            "aokvqa": np.minimum(matches / 3, 1),
+            "exact": matches == top_count,
+        }
+        scores = np.select([rules == rule for rule in by_rule], list(by_rule.values()), 1.0)
+        self.rows, self.forms, self.scores = (
+            c[scores > 0] for c in (self.rows, self.forms, scores)
+        )
 
     def _use_soft_labels(self, labels: list[list[tuple[str, float]] | None]) -> None:
         self._soft = np.array([bool(pairs) for pairs in labels])

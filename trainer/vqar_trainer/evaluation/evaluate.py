@@ -1,18 +1,20 @@
 """`vqar evaluate`: decide what to ask, ask, score, summarise."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from vqar_pipeline.artifacts.questions import read_questions
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.progress import is_main_process
-from vqar_pipeline.language.replies import LONG, comparable, is_refusal, short_answer
+from vqar_pipeline.language.choices import LETTERS
+from vqar_pipeline.language.replies import LONG, comparable, is_refusal
 from vqar_pipeline.storage.writing import refuse_to_overwrite, write_json
 from vqar_trainer.data.references import Scoring
 from vqar_trainer.evaluation.outcomes import Outcomes, outcomes_of
 from vqar_trainer.evaluation.questions import QuestionSet, asks_of
+from vqar_trainer.evaluation.scoring import answer_in
 from vqar_trainer.evaluation.summary import summarise
 from vqar_trainer.systems.base import Ask, Described, SeesRegions, System, Trained
 from vqar_trainer.systems.pictures import PictureSystem
@@ -34,7 +36,9 @@ def choose_questions(
     # A file or a run's predictions need not hold answers to questions that have no reference.
     pretrained = any(isinstance(system, PictureSystem) for system in systems)
     everything = (pretrained and not files) or not split.stamp().summary["answered"]
-    return QuestionSet(split, scoring, back_translations or exported, everything)
+    subsets = [set(file.records) for file in files if file.is_subset]
+    only = list(set.intersection(*subsets)) if subsets else None
+    return QuestionSet(split, scoring, back_translations or exported, everything, only)
 
 
 def evaluate(system: System, questions: QuestionSet) -> dict[str, Any]:
@@ -56,24 +60,26 @@ def scores_of(system: System, questions: QuestionSet, outcomes: Outcomes) -> dic
 def describe_system(system: System, questions: QuestionSet, outcomes: Outcomes) -> dict[str, Any]:
     own = system.describe(questions.asks) if isinstance(system, Described) else {}
     replies, short = outcomes.answers, questions.short_answers(outcomes.answers)
-    unanswered = [
-        reply for reply, answer in zip(replies, short, strict=True) if reply and not answer
-    ]
-    refused = sum(map(is_refusal, unanswered))
+    rows = [row for row, reply in enumerate(replies) if reply and not short[row]]
+    unrefused = [questions.asks[row] for row in rows if not is_refusal(replies[row] or "")]
+    no_choice = sum(bool(ask.framing.choices) for ask in unrefused)
+    pairs = zip(short, questions.asks, strict=True)
     return {
         "system": system.name,
         **own,
         "replies": len(replies),
-        "blank": replies.count("") + len(unanswered) - refused,
-        "refused": refused,
-        "long": sum(answer.count(" ") >= LONG for answer in short),
+        "blank": replies.count("") + len(unrefused) - no_choice,
+        "refused": len(rows) - len(unrefused),
+        **({"no_choice": no_choice} if no_choice else {}),
+        "long": sum(text.count(" ") >= LONG and not ask.framing.choices for text, ask in pairs),
         **_dominant(questions, short),
     }
 
 
 def _dominant(questions: QuestionSet, short: list[str]) -> dict[str, Any]:
     originals = questions.is_original.nonzero()[0].tolist()
-    ((answer, count),) = Counter(comparable(short[row]) for row in originals).most_common(1)
+    given = (_letter_or(comparable, short[row], questions.asks[row]) for row in originals)
+    ((answer, count),) = Counter(given).most_common(1)
     share = count / len(originals)
     if not answer or share < DOMINANT or len(originals) < FEWEST:
         return {}
@@ -84,6 +90,11 @@ def _dominant(questions: QuestionSet, short: list[str]) -> dict[str, Any]:
     return {"dominant_answer": {"answer": answer, "share": 100 * share}}
 
 
+def _letter_or(clean: Callable[[str], str], answer: str, ask: Ask) -> str:
+    options = ask.framing.choices
+    return LETTERS[options.index(answer)] if answer and options else clean(answer)
+
+
 def export_answers(system: System, split: Split, out: Path, force: bool = False) -> int:
     """Write a results file as EvalAI takes it, and return how many answers it has."""
     refuse_to_overwrite([out], force)
@@ -91,7 +102,7 @@ def export_answers(system: System, split: Split, out: Path, force: bool = False)
     answers = system.answer(asks)
     if isinstance(system, PictureSystem):
         pairs = zip(answers, asks, strict=True)
-        answers = [short_answer(reply or "", ask.question) for reply, ask in pairs]
+        answers = [_letter_or(str, answer_in(reply, ask), ask) for reply, ask in pairs]
     results = _results(split, asks, answers)
     if is_main_process():
         write_json(out, results)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vqar_pipeline.core.files import read_yaml
+from vqar_pipeline.language.rules import RULES
 
 Theme = Enum("Theme", ["headline", "image", "detail"])
 
@@ -33,6 +34,11 @@ def _read_figures() -> Iterator[Figure]:
 
 
 FIGURES = {figure.key: figure for figure in _read_figures()}
+
+
+def figures_for(rule: str) -> dict[str, Figure]:
+    """With the score named after its rule."""
+    return FIGURES | {"vqa_score": FIGURES["vqa_score"]._replace(name=RULES[rule].title)}
 
 
 def nested(values: Mapping[str, Any]) -> dict[str, Any]:

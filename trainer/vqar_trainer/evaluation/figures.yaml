@@ -36,6 +36,11 @@ agreement:
   name: Agreement
   meaning: How often all the wordings of a question get the same answer
   theme: headline
+flip_rate_reordered:
+  name: Flip rate, reordered options
+  meaning: How often another option is chosen when each option moves one place on
+  theme: headline
+  lower_is_better: true
 flip_rate:
   name: Flip rate
   meaning: How often the answer changes when half of the unrelated regions are hidden or replaced

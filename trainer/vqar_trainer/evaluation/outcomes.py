@@ -9,11 +9,13 @@ from vqar_pipeline.artifacts.edits import plan_inputs
 from vqar_pipeline.artifacts.overlap import score_floor
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.errors import VqarError
+from vqar_pipeline.language.choices import lettered, rotated
 from vqar_pipeline.storage.stamp import Stamp, read_stamp, read_table, write_table
 from vqar_pipeline.vision.edits import KINDS, Kind
 from vqar_trainer.evaluation.figures import FIGURES
 from vqar_trainer.evaluation.questions import PerQuestion, QuestionSet, was_seen
 from vqar_trainer.evaluation.region_edits import RegionEdits
+from vqar_trainer.evaluation.scoring import answer_in
 from vqar_trainer.systems.base import Ask, SeesEdits, SeesRegions, System, Trained
 from vqar_trainer.systems.pictures import PictureSystem
 
@@ -24,7 +26,7 @@ FLIP_RATES: dict[Kind, str] = {
     "swapped": "flip_rate_swapped",
     "control": "flip_rate_control",
 }
-HIDDEN_REGIONS = "hidden_regions"
+HIDDEN_REGIONS, REORDERED = "hidden_regions", "reordered"
 
 Answers = list[str | None]  # one for each question, and None where it was not asked
 
@@ -81,9 +83,25 @@ def edited_asks(system: System, questions: QuestionSet) -> dict[Kind, dict[int, 
     return {kind: asks for kind, asks in found.items() if asks}
 
 
+def _reordered_asks(questions: QuestionSet) -> dict[int, Ask]:
+    return {
+        row: ask._replace(framing=ask.framing._replace(choices=options))
+        for row, ask in enumerate(questions.asks)
+        if questions.is_original[row] and (options := rotated(ask.framing.choices))
+    }
+
+
+def _in_the_first_order(reply: str | None, moved: Ask, first: Ask) -> str | None:
+    """The chosen option, under the letter that it had before."""
+    options, answer = first.framing.choices, answer_in(reply, moved)
+    return None if reply is None else answer and lettered(options, options.index(answer))
+
+
 def _ask_and_score(system: System, questions: QuestionSet) -> Outcomes:
     wanted, count = edited_asks(system, questions), len(questions.asks)
-    asks = [*questions.asks, *(ask for each in wanted.values() for ask in each.values())]
+    # Only a model that reads the options can be moved by their order.
+    moved = _reordered_asks(questions) if isinstance(system, PictureSystem) else {}
+    asks = [*questions.asks, *(ask for each in (*wanted.values(), moved) for ask in each.values())]
     replies = list(system.answer(asks))
     if len(replies) != len(asks):
         raise VqarError(f"{system.name} gave {len(replies):,} answers to {len(asks):,} questions.")
@@ -95,6 +113,12 @@ def _ask_and_score(system: System, questions: QuestionSet) -> Outcomes:
 
     values = questions.score(answers)
     values |= {n: questions.flips(answers, edited[k]) for k, n in FLIP_RATES.items() if k in edited}
+    if moved:
+        edited[REORDERED] = [
+            _in_the_first_order(next(rest), moved[row], ask) if row in moved else None
+            for row, ask in enumerate(questions.asks)
+        ]
+        values["flip_rate_reordered"] = questions.flips(answers, edited[REORDERED])
     if removed := edited.get("removed"):
         covered = (questions.vqa_scores(answers) > 0) & was_seen(removed)
         values["reliance"] = np.where(covered, questions.vqa_scores(removed) == 0, np.nan)

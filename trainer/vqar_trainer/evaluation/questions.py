@@ -1,7 +1,6 @@
 """The questions that a split is scored on, and the figures that follow from answers alone."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from math import comb
 from pathlib import Path
@@ -12,19 +11,19 @@ import pyarrow.compute as pc
 
 from vqar_pipeline.artifacts.augmented import augmented_questions
 from vqar_pipeline.artifacts.edits import Plan, read_edits
-from vqar_pipeline.artifacts.questions import lasting_keys, natural_order
+from vqar_pipeline.artifacts.questions import lasting_keys, natural_order, rule_of
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.language.replies import comparable, short_answer
+from vqar_pipeline.language.prompts import Framing
 from vqar_pipeline.readers.records import collector_paused
-from vqar_trainer.data.references import OfficialReferences, References, Scoring
+from vqar_trainer.data.references import References, Scoring
+from vqar_trainer.evaluation.scoring import Scorer, answer_in
 from vqar_trainer.systems.base import Ask
 
 # By figure, a value from 0 to 1 for each question. The figure is their mean. NaN is a question that
 # it does not cover, and a group's value stands on its original's row.
 PerQuestion = dict[str, np.ndarray]
 MAX_K = 4
-has_digits = re.compile(r"\d").search
 
 
 class QuestionSet:
@@ -36,10 +35,12 @@ class QuestionSet:
         scoring: Scoring = "normalised",
         back_translations: bool = False,
         with_unanswered: bool = False,
+        only: Collection[str] | None = None,
     ) -> None:
         """With `back_translations`, vqar's rephrasings take the place of the split's own.
 
         `with_unanswered` keeps the questions that have no reference, to measure steadiness on.
+        `only` are the ids of a subset.
         """
         self.split, self.scoring, self.back_translations = split, scoring, back_translations
         # The name of its files. A split's own name cannot hold a space.
@@ -50,6 +51,9 @@ class QuestionSet:
             table = table.filter(
                 pc.field("rephrasing_of").is_null() | pc.field("similarity").is_valid()
             )
+        self.subset_of = None  # the number of the split's originals, if some are not asked
+        if only is not None:
+            table = self._subset(table, pa.array(only, pa.string()))
         answered = pc.greater(pc.list_value_length(table["answers"]), 0)
         original = pc.coalesce(table["rephrasing_of"], table["question_id"])
         scored = pc.is_in(original, table["question_id"].filter(answered))
@@ -60,6 +64,7 @@ class QuestionSet:
                 f"The split {split.name} has no answers to score against. "
                 "Import it with --annotations."
             )
+        self.rule = rule_of(table)
         self.is_scored = scored.to_numpy() if with_unanswered else np.ones(len(table), bool)
         self.keys = lasting_keys(split.workspace, split.name, table)
         self.asks = asks_of(table)
@@ -75,13 +80,22 @@ class QuestionSet:
         names = clusters.unique()
         self.clusters = pc.index_in(clusters, names.take(natural_order(names))).to_numpy()
 
+    def _subset(self, table: pa.Table, ids: pa.Array) -> pa.Table:
+        original = pc.coalesce(table["rephrasing_of"], table["question_id"])
+        kept = table.filter(pc.and_(pc.is_in(table["question_id"], ids), pc.is_in(original, ids)))
+        if not len(kept):
+            raise VqarError(f"No question of {self.split.name} is answered in every results file.")
+        if len(kept) < len(table):
+            self.subset_of, self.label = table["rephrasing_of"].null_count, f"{self.label} subset"
+        return kept
+
     @cached_property
     def references(self) -> References:
         return References(self.table)
 
     @cached_property
-    def _official(self) -> OfficialReferences:
-        return OfficialReferences(self.table)
+    def _scorer(self) -> Scorer:
+        return Scorer(self.table, self.asks, self.scoring)
 
     @cached_property
     def edits(self) -> Plan:
@@ -97,29 +111,14 @@ class QuestionSet:
         return " and ".join(n for k, n in names.items() if f"{k}/{self.split.name}" in stamp.inputs)
 
     def short_answers(self, replies: Sequence[str | None]) -> list[str]:
-        pairs = zip(replies, self.asks, strict=True)
-        return [short_answer(reply, ask.question) if reply else "" for reply, ask in pairs]
-
-    def forms(self, replies: Sequence[str | None]) -> np.ndarray:
-        """Equal where two replies give one answer, and blank where one gives none."""
-        return np.array([comparable(answer) for answer in self.short_answers(replies)], object)
+        return list(map(answer_in, replies, self.asks))
 
     def vqa_scores(self, replies: Sequence[str | None]) -> np.ndarray:
-        """A reply that matches no reference as it stands is scored by the short answer in it."""
-        texts = [reply or "" for reply in replies]
-        if self.scoring == "official":
-            return self._official.vqa_scores(texts)
-        scores = self.references.vqa_scores(texts)
-        wrong = (scores == 0).nonzero()[0].tolist()
-        short = {row: short_answer(texts[row], self.asks[row].question) for row in wrong}
-        if rows := [r for r in wrong if short[r] != texts[r] or has_digits(comparable(short[r]))]:
-            references = References(self.table.take(rows), comparable)
-            scores[rows] = references.vqa_scores([short[row] for row in rows])
-        return scores
+        return self._scorer.scores(replies)
 
     def differs_from_original(self, replies: Sequence[str | None]) -> np.ndarray:
         """For each wording in a group. A blank agrees with nothing."""
-        forms, grouped = self.forms(replies), self.sizes[self.group] > 1
+        forms, grouped = self._scorer.forms(replies), self.sizes[self.group] > 1
         # The rule reads the wording too, and must not find two answers in one reply.
         texts = np.array(replies, object)
         apart = (forms != forms[self.group]) & (texts != texts[self.group])
@@ -132,7 +131,7 @@ class QuestionSet:
 
     def flips(self, replies: Sequence[str | None], edited: Sequence[str | None]) -> np.ndarray:
         """1 where an edit changes the answer, and NaN where there was no edit."""
-        before, after = self.forms(replies), self.forms(edited)
+        before, after = self._scorer.forms(replies), self._scorer.forms(edited)
         changed = (before != after) | (after == "")
         return np.where(was_seen(replies) & was_seen(edited), changed, np.nan)
 
@@ -160,7 +159,11 @@ def was_seen(replies: Sequence[str | None]) -> np.ndarray:
 
 @collector_paused()
 def asks_of(table: pa.Table) -> list[Ask]:
-    return list(map(Ask, *(table[name].to_pylist() for name in Ask._fields[:3])))
+    asks = map(Ask, *(table[name].to_pylist() for name in Ask._fields[:3]))
+    if not (names := [name for name in Framing._fields if name in table.column_names]):
+        return list(asks)
+    framings = map(Framing.of, table.select(names).to_pylist())
+    return [ask._replace(framing=own) for ask, own in zip(asks, framings, strict=True)]
 
 
 def on_rows(values: np.ndarray, covered: np.ndarray) -> np.ndarray:

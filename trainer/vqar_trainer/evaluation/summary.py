@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from vqar_pipeline.language.rules import RULES
 from vqar_trainer.evaluation.figures import nested
 from vqar_trainer.evaluation.intervals import bootstrap
 from vqar_trainer.evaluation.questions import PerQuestion, QuestionSet
@@ -59,7 +60,12 @@ def groups(questions: QuestionSet) -> dict[str, Any]:
         "rephrasings": 100 * int((questions.sizes > 1).sum()) / len(originals),
         "edits": 100 * len(edited.intersection(originals)) / len(originals),
     }
-    about = {"without_reference": questions.unreferenced, "coverage": shares}
+    about = {
+        "rule": questions.rule,
+        "without_reference": questions.unreferenced,
+        "coverage": shares,
+    }
+    about |= {"subset_of": questions.subset_of} if questions.subset_of else {}
     if not questions.largest_k:
         return about
     counted = int((questions.sizes >= questions.largest_k).sum())
@@ -73,6 +79,12 @@ def groups(questions: QuestionSet) -> dict[str, Any]:
 def coverage(result: Mapping[str, Any], counts: Mapping[str, int]) -> list[str]:
     """Which questions the figures cover, in sentences."""
     lines = []
+    if whole := result.get("subset_of"):
+        lines.append(
+            f"This is a subset: {result['questions']:,} of the split's {whole:,} questions."
+        )
+    if "vqa_score" in counts and result["rule"] != "vqa":
+        lines.append("The scoring rule is {}: {}.".format(*RULES[result["rule"]]))
     if "vqa_score" not in counts:
         lines.append("There are no reference answers, so only steadiness is measured.")
     elif count := result.get("without_reference"):
@@ -107,12 +119,14 @@ def notes(caveats: Mapping[str, Any]) -> list[str]:
         "blank": "{:,} answers are blank ({:.1%}), and count as wrong",
         "refused": "{:,} replies are refusals ({:.1%}), which are wrong and agree with nothing",
         "cut_off": "{:,} replies were cut off ({:.1%}), which --max-new-tokens prevents",
+        "no_choice": "{:,} replies choose none of their options ({:.1%}), and count as wrong",
         "long": "{:,} replies are long ({:.1%}), with no short answer to be found in them",
         "unreadable": "{:,} wordings are left out, since their image cannot be read",
         "stored_since": "replies stored since {} were used (--ask-again, if the model has changed)",
         "unscored_given": "{:,} answers to the question file's own rephrasings are not scored here",
         "unscored_generated": "{:,} answers to exported rephrasings are not scored here "
         "(--back-translations scores those)",
+        "unscored_others": "{:,} rows answer questions that are not in the split",
         "without_image": "{:,} questions were answered without their unreadable image",
     }
     given = {key: value for key in templates if (value := caveats.get(key))}

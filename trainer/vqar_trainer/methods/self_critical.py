@@ -90,7 +90,7 @@ class SelfCritical(Method):
                 "questions that name a detected object",
                 "Give `vqar edit-images` a --detector that knows your objects.",
             )
-        self.only = self.influential.any(axis=1) if settings.cued_only else None
+        self.only = self.influential.sum(axis=1) > 0 if settings.cued_only else None
 
     def losses(self, step: Step) -> dict[str, Tensor]:
         cued = self.influential[step.rows.questions].any(axis=1)

@@ -9,6 +9,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from vqar_pipeline.language.rules import RULES
 from vqar_trainer.evaluation.figures import FIGURES
 from vqar_trainer.report.comparison import Compared
 
@@ -94,16 +95,17 @@ def charts(comparison: Mapping[str, Any], systems: Sequence[Compared]) -> list[C
 
         return draw
 
+    score = f"{RULES[comparison['rule']].title}, %"
     wanted = {
         "Right on every one of k wordings": ("k", "CS(k), %", consensus),
-        "Accuracy against flip rate": (f"{FIGURES[flip_rate].name}, %", "VQA score, %", flips),
+        "Accuracy against flip rate": (f"{FIGURES[flip_rate].name}, %", score, flips),
         "Training loss": ("Step", "BCE", curves("training", "loss/bce")),
         "Training loss of the adapters": (
             "Step",
             "Cross-entropy",
             curves("training", "loss/cross_entropy"),
         ),
-        "Score on the dev split": ("Step", "VQA score, %", curves("validation", "vqa_score")),
+        "Score on the dev split": ("Step", "Score, %", curves("validation", "vqa_score")),
     }
     drawn = []
     for title, arguments in wanted.items():

@@ -113,6 +113,7 @@ def compare(
                 "runs": [run.name for run in system.runs],
                 "seeds": len(system.outcomes),
                 "training_seconds": [run.stamp().summary["seconds"] for run in system.runs],
+                "rule": questions.rule,
                 "figures": figures,
                 "notes": list({note: None for each in system.about for note in notes(each)}),
                 "not_ranked": system.reason_not_to_rank(),

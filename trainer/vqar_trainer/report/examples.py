@@ -14,9 +14,10 @@ from vqar_pipeline.artifacts.overlap import score_floor
 from vqar_pipeline.language.answers import spelt_top_answer
 from vqar_pipeline.vision.boxes import whole_pixels
 from vqar_pipeline.vision.edits import Edit
-from vqar_trainer.evaluation.outcomes import FLIP_RATES, HIDDEN_REGIONS
+from vqar_trainer.evaluation.outcomes import FLIP_RATES, HIDDEN_REGIONS, REORDERED
 from vqar_trainer.evaluation.questions import QuestionSet
 from vqar_trainer.evaluation.region_edits import RegionEdits
+from vqar_trainer.evaluation.scoring import answer_in
 from vqar_trainer.report.causes import edit_in_words
 from vqar_trainer.report.comparison import Compared
 from vqar_trainer.report.pictures import LARGE, Thumbnails
@@ -24,7 +25,10 @@ from vqar_trainer.report.samples import sample
 
 MAX_GROUPS, MAX_FLIPS, MAX_WORDINGS = 300, 100, 8
 COLUMNS = "system question_id image_id question true_answer answer change rephrasing new_answer"
-HIDING = "hiding half of the unrelated regions"
+IN_WORDS = {
+    HIDDEN_REGIONS: "hiding half of the unrelated regions",
+    REORDERED: "reordering the options",
+}
 
 
 class Examples:
@@ -41,7 +45,9 @@ class Examples:
         # By row and kind of edit, the systems whose answer it changes.
         self.flipped = defaultdict[tuple[int, str], list[int]](list)
         for place, each in enumerate(self.outcomes):
-            for kind in (kind for kind in (*FLIP_RATES, HIDDEN_REGIONS) if kind in each.edited):
+            for kind in (
+                kind for kind in (*FLIP_RATES, HIDDEN_REGIONS, REORDERED) if kind in each.edited
+            ):
                 for row in (questions.flips(each.answers, each.edited[kind]) == 1).nonzero()[0]:
                     self.flipped[int(row), kind].append(place)
 
@@ -68,7 +74,7 @@ class Examples:
             chosen, key=lambda each: (each[1] == "control", each[1] == HIDDEN_REGIONS)
         ):
             ask, systems = self.questions.asks[row], self.flipped[row, kind]
-            edits = (None, self._edit(row, kind))
+            edits = (None, None if kind == REORDERED else self._edit(row, kind))
             about = {
                 "question": ask.question,
                 "change": self._change(row, kind),
@@ -125,11 +131,14 @@ class Examples:
         """The reply, and whether it is right or wrong, if that is known."""
         outcomes = self.outcomes[place]
         replies = outcomes.edited[kind] if kind else outcomes.answers
+        shown, ask = replies[row] or "", self.questions.asks[row]
+        if ask.framing.choices and (option := answer_in(shown, ask)) not in shown:
+            shown += f" ({option})"
         if not self.questions.is_scored[row] or replies[row] is None:
-            return replies[row] or "", ""
+            return shown, ""
         if (place, kind) not in self._scores:
             self._scores[place, kind] = self.questions.vqa_scores(replies)
-        return replies[row] or "", "right" if self._scores[place, kind][row] else "wrong"
+        return shown, "right" if self._scores[place, kind][row] else "wrong"
 
     @cached_property
     def _regions(self) -> RegionEdits:
@@ -142,7 +151,7 @@ class Examples:
         return self.questions.edits[kind][self.questions.asks[row].question_id]
 
     def _change(self, row: int, kind: str) -> str:
-        return HIDING if kind == HIDDEN_REGIONS else edit_in_words(self._edit(row, kind))
+        return IN_WORDS.get(kind) or edit_in_words(self._edit(row, kind))
 
 
 def _as_text(cell: str | None) -> str:

@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from vqar_pipeline.language.rules import RULES
+
 EDITS = {
+    "flip_rate_reordered": "the options are reordered",
     "flip_rate_masked": "an unrelated object is painted over",
     "flip_rate_swapped": "part of another picture is pasted in",
     "flip_rate": "unrelated regions are hidden or replaced",
@@ -16,7 +19,8 @@ def findings(system: Mapping[str, Any]) -> list[str]:
     lines = []
     if "vqa_score" in value:
         count = figures["vqa_score"]["count"]
-        lines.append(f"{name} scores {value['vqa_score']:.0f} of 100 on {count:,} questions.")
+        rule = f" ({RULES[system['rule']].title})" * (system["rule"] != "vqa")
+        lines.append(f"{name} scores {value['vqa_score']:.0f} of 100{rule} on {count:,} questions.")
     if system["not_ranked"]:
         subject = "It" if lines else name
         return [*lines, f"{subject} {system['not_ranked']}, so its steadiness wins nothing."]
@@ -53,7 +57,10 @@ def findings(system: Mapping[str, Any]) -> list[str]:
 def leaders(comparison: Mapping[str, Any]) -> list[str]:
     """Among several systems. One that is not ranked leads nothing."""
     ranked, lines = [s for s in comparison["systems"] if not s["not_ranked"]], []
-    for key, title in (("vqa_score", "VQA score"), ("agreement", "agreement between wordings")):
+    for key, title in (
+        ("vqa_score", RULES[comparison["rule"]].title),
+        ("agreement", "agreement between wordings"),
+    ):
         figures = {s["name"]: s["figures"][key] for s in ranked if key in s["figures"]}
         if len(figures) > 1:
             first, second, *_ = sorted(figures, key=lambda name: -figures[name]["value"])

@@ -17,7 +17,7 @@ from vqar_pipeline.errors import MissingError, VqarError
 from vqar_pipeline.language.changes import MEANINGS
 from vqar_pipeline.storage.writing import atomic, refuse_to_overwrite, write_text
 from vqar_pipeline.workspace import Workspace
-from vqar_trainer.evaluation.figures import FIGURES
+from vqar_trainer.evaluation.figures import figures_for
 from vqar_trainer.evaluation.outcomes import Outcomes, outcomes_of
 from vqar_trainer.evaluation.questions import QuestionSet
 from vqar_trainer.report import charts, findings, tables
@@ -109,7 +109,8 @@ def _render(page: dict[str, Any]) -> str:
     loader = PackageLoader("vqar_trainer.report")
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     templates.trim_blocks = templates.lstrip_blocks = True
-    helpers = {"tables": tables, "findings": findings, "figures": FIGURES, "changes": MEANINGS}
+    helpers = {"tables": tables, "findings": findings, "changes": MEANINGS}
+    helpers["figures"] = figures_for(page["comparison"]["rule"] if page["comparison"] else "vqa")
     helpers |= {"colour": charts.colour, "glyph": charts.glyph}
     return templates.get_template("report.html").render(page | helpers)
 

@@ -7,7 +7,7 @@ from statistics import mean
 from typing import Any
 
 from vqar_pipeline.core.progress import duration
-from vqar_trainer.evaluation.figures import FIGURES, Theme
+from vqar_trainer.evaluation.figures import FIGURES, Theme, figures_for
 from vqar_trainer.evaluation.summary import PUBLIC_SETS, coverage, settings_in_words
 
 Comparison = Mapping[str, Any]
@@ -67,7 +67,8 @@ def grids(comparison: Comparison) -> list[list[list[str]]]:
         return with_interval(gap, "+") + " *" * starred if gap else "-"
 
     def grid(title: str, shown: list[Any], names: list[str], cell: Any) -> list[list[str]]:
-        rows = ([FIGURES[name].name, *(cell(system, name) for system in shown)] for name in names)
+        figures = figures_for(comparison["rule"])
+        rows = ([figures[name].name, *(cell(system, name) for system in shown)] for name in names)
         return [[title, *map(heading, shown)], *rows]
 
     about = f"{comparison['split']}: {comparison['questions']:,} questions"

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from vqar_pipeline.artifacts.overlap import OverlapIndex
+from vqar_pipeline.language.prompts import Framing
 from vqar_pipeline.vision.edits import Edit
 from vqar_trainer.data.references import References
 from vqar_trainer.runs.run import Run
@@ -19,6 +20,12 @@ class Ask(NamedTuple):
     question: str
     image_id: str
     edit: Edit | None = None
+    framing: Framing = Framing()
+
+    @property
+    def text(self) -> str:
+        """The question with its options, and whatever else came with it."""
+        return self.framing.around(self.question) if any(self.framing) else self.question
 
 
 @runtime_checkable

@@ -48,9 +48,11 @@ def open_systems(
     columns: Mapping[str, str] = {},
     executor: Executor = "local",
     ask_again: bool = False,
+    subset: bool = False,
 ) -> list[System]:
     """For options other than the defaults, pass the names through `find_systems` first."""
-    results = [ResultsFile(path, split, columns) for path in files]  # a wrong one is found quickly
+    # First, so that a wrong one is found quickly.
+    results = [ResultsFile(path, split, columns, subset) for path in files]
 
     def opened(found: Found) -> System:
         if isinstance(found, Run):
@@ -58,7 +60,7 @@ def open_systems(
 
             return RunSystem(found, split)
         if isinstance(found, Path):
-            return ResultsFile(found, split, columns)
+            return ResultsFile(found, split, columns, subset)
         if isinstance(found, Model) and isinstance(found, Trained):
             from vqar_trainer.systems.adapter_run import AdaptedSystem
 

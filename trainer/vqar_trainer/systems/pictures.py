@@ -135,7 +135,7 @@ class PictureSystem:
         return digests
 
     def _key(self, ask: Ask) -> tuple[str, str]:
-        return picture_key(self._digests[ask.image_id], ask.edit), ask.question
+        return picture_key(self._digests[ask.image_id], ask.edit), ask.text
 
     def _folder(self) -> ShardFolder:
         return answer_folder(self.split.workspace, self.model.identity or {})
@@ -145,7 +145,7 @@ class PictureSystem:
         for ask in asks:
             if (key := self._key(ask)) not in self._replies:
                 pictures[key[0]] = Picture.of(self.split.images.files, ask.image_id, ask.edit)
-                questions[key[0]][ask.question] = None
+                questions[key[0]][key[1]] = None
         return [Job(key, pictures[key], list(questions[key])) for key in sorted(pictures)]
 
     def _ask(self, jobs: list[Job]) -> None:

@@ -17,6 +17,7 @@ from vqar_pipeline.core.device import announce
 from vqar_pipeline.core.memory import memory_advice
 from vqar_pipeline.core.processes import Processes
 from vqar_pipeline.core.progress import progress
+from vqar_pipeline.language.choices import lettered
 from vqar_pipeline.vision.edits import Edit
 from vqar_trainer.data.inputs import Inputs, Wordings, gather_regions
 from vqar_trainer.data.references import References
@@ -45,8 +46,33 @@ class RegionModel:
         announce("Answering", processes.device)
 
     def answer(self, asks: Sequence[Ask], edits: Sequence[RegionEdit] = ()) -> list[str]:
-        chosen = self._each(asks, lambda _, inputs: self.classifier.model(inputs).argmax(-1), edits)
-        return [self.classifier.vocabulary.answers[index] for index in chosen]
+        """To a question with options, it gives the likeliest of those that it knows."""
+        vocabulary = self.classifier.vocabulary
+        offered = {
+            place: {
+                index: n
+                for n, each in enumerate(options)
+                if (index := vocabulary.index(each)) is not None
+            }
+            for place, ask in enumerate(asks)
+            if (options := ask.framing.choices)
+        }
+
+        def choose(places: np.ndarray, inputs: Inputs) -> Tensor:
+            logits = self.classifier.model(inputs)
+            for row, place in enumerate(places.tolist() if offered else ()):
+                logits[row, list(offered.get(place, ()))] += (
+                    logits[row].max() - logits[row].min() + 1
+                )
+            return logits.argmax(-1)
+
+        chosen = self._each(asks, choose, edits).tolist()
+        return [
+            lettered(ask.framing.choices, offered[place][index])
+            if index in offered.get(place, ())
+            else vocabulary.answers[index]
+            for place, (ask, index) in enumerate(zip(asks, chosen, strict=True))
+        ]
 
     def is_misled(self, asks: Sequence[Ask], right: np.ndarray, cues: np.ndarray) -> np.ndarray:
         """Whether its answer is more sensitive than the right one to that one's strongest cue."""

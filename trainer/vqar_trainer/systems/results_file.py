@@ -12,13 +12,16 @@ import pyarrow.compute as pc
 from vqar_pipeline.artifacts.augmented import augmented_questions
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.errors import VqarError, abridged
+from vqar_pipeline.language.rules import CHOICE
 from vqar_pipeline.readers.records import USUAL_NAMES, Record, Records, cleaned, collector_paused
 from vqar_pipeline.readers.results import match_rows
 from vqar_pipeline.readers.tables import column_key
-from vqar_trainer.data.references import References
+from vqar_trainer.evaluation.questions import asks_of
+from vqar_trainer.evaluation.scoring import Scorer
 from vqar_trainer.systems.base import Ask
 
 ROLES = ("prediction", "id", "question", "image")
+OF_LAYOUTS = ("choice", "position", "target")
 HINT = "Name it with --column {role}=NAME."
 # Parts of a column's key that suggest a model's output, and that suggest the truth.
 OUTPUT = re.compile("pred|response|resps|reply|output|generat|completion|guess|answer|^text$")
@@ -32,12 +35,18 @@ class ResultsFile:
     """A file's rows, each matched to a question of the split or of its export."""
 
     @collector_paused()
-    def __init__(self, path: Path, split: Split, columns: Mapping[str, str] = {}) -> None:
+    def __init__(
+        self, path: Path, split: Split, columns: Mapping[str, str] = {}, is_subset: bool = False
+    ) -> None:
+        """With `is_subset`, it is scored on the questions that it and the split both have."""
         if unknown := columns.keys() - set(ROLES):
             raise VqarError(f"A results file has no role {min(unknown)}. It has {abridged(ROLES)}.")
-        self.name, self.path, self.split = path.stem, path, split
-        self.file = file = Records(path, ROLES, "results", columns, HINT)
-        file.require("id", *columns)
+        self.name, self.path, self.split, self.is_subset = path.stem, path, split, is_subset
+        self.file = file = Records(path, (*ROLES, *OF_LAYOUTS), "results", columns, HINT)
+        file.require(*(role for role, name in columns.items() if name))
+        has_options = split.stamp().summary.get("rule") == CHOICE
+        if has_options and "choice" in file.chosen and "prediction" not in columns:
+            file.columns["prediction"] = file.columns["choice"]
         workspace = split.workspace
         known = augmented_questions(workspace, split.name, workspace.rephrase(split.name).exists())
         self.records = match_rows(file, known, split.stamp().summary)
@@ -51,7 +60,7 @@ class ResultsFile:
         self.given, self.generated = (
             self.records.keys() & set(ids[m]) for m in (~generated, generated)
         )
-        if "prediction" not in columns and (rivals := self._rivals(known)):
+        if "prediction" not in file.chosen and (rivals := self._rivals(known)):
             names = [file.name_of("prediction"), *(file.names[key] for key in rivals)]
             raise VqarError(
                 f"{path} may hold the model's answers in {abridged(names, 8, ' or ')}. "
@@ -63,12 +72,13 @@ class ResultsFile:
         problems = []
         if missing := [a.question_id for a in asks if a.question_id not in self.records]:
             problems.append(f"it lacks {len(missing):,} of its questions ({abridged(missing)})")
-        if extra := [key for key in self.records if key in self._extra]:
+        if not self.is_subset and (extra := [key for key in self.records if key in self._extra]):
             problems.append(f"it has {len(extra):,} that are not in it ({abridged(extra)})")
         if problems:
             raise VqarError(
                 f"{self.path} does not match the split {self.split.name}: "
-                f"{' and '.join(problems)}. Answer each question once, rephrasings included."
+                f"{' and '.join(problems)}. Answer each question once, rephrasings included, "
+                "or add --subset to score the questions that both have."
             )
         return [_answer(self.records[ask.question_id]) for ask in asks]
 
@@ -77,6 +87,7 @@ class ResultsFile:
         return {
             "predictions": str(self.path),
             "column": self.file.name_of("prediction"),
+            **({"unscored_others": len(self._extra)} if self._extra else {}),
             "unscored_given": len(self.given - asked) if self.generated & asked else 0,
             "unscored_generated": 0 if self.generated & asked else len(self.generated),
         }
@@ -84,8 +95,9 @@ class ResultsFile:
     def _share_right(self, known: pa.Table) -> float:
         rows = known.filter(pc.is_in(known["question_id"], pa.array(self.records, pa.string())))
         rows = rows.filter(pc.greater(pc.list_value_length(rows["answers"]), 0))
-        answers = [_answer(self.records[key]) for key in rows["question_id"].to_pylist()]
-        return float(np.mean(References(rows).vqa_scores(answers) > 0)) if answers else 0
+        asks = asks_of(rows)
+        answers = [_answer(self.records[ask.question_id]) for ask in asks]
+        return float(np.mean(Scorer(rows, asks, "normalised").scores(answers) > 0)) if asks else 0
 
     def _rivals(self, known: pa.Table) -> list[str]:
         """Other columns that could be the prediction. `answer` is as often the truth's name."""
@@ -109,6 +121,9 @@ class ResultsFile:
 
 def _answer(record: Record) -> str:
     """Blank, null and absent answers are all blank."""
-    if (value := record.value("prediction")) is None:
+    value = record.value("prediction")
+    while isinstance(value, list) and len(value) == 1:  # as lmms-eval wraps it
+        (value,) = value
+    if value is None:
         return ""
     return cleaned(value) if isinstance(value, str) else record.as_text(value, "answer")

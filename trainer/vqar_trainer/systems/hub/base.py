@@ -56,7 +56,7 @@ class Loaded(ABC):
         return self.reply_to_prompts(picture, list(map(self.prompt_for, questions)))
 
     def prompt_for(self, question: str) -> str:
-        return fill(self.settings.prompt, self.without_marks(question))
+        return fill(self.settings.prompt, question, self.without_marks)
 
     def without_marks(self, text: str) -> str:
         """In a user's text, "<image>" or an end token would steer the model."""

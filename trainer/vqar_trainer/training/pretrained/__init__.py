@@ -9,12 +9,13 @@ from vqar_pipeline.core.config import parse
 from vqar_pipeline.core.pretrained import hub_options
 from vqar_pipeline.core.processes import Processes
 from vqar_pipeline.errors import VqarError
-from vqar_pipeline.language.replies import THINK, short_answer
+from vqar_pipeline.language.replies import THINK
 from vqar_pipeline.storage.stamp import reading
 from vqar_pipeline.vision.edits import Picture
 from vqar_trainer.evaluation.evaluate import describe_system
 from vqar_trainer.evaluation.outcomes import Outcomes, outcomes_of
 from vqar_trainer.evaluation.questions import QuestionSet, means
+from vqar_trainer.evaluation.scoring import answer_in
 from vqar_trainer.models.adapter import AdapterSettings
 from vqar_trainer.runs.config import TrainConfig
 from vqar_trainer.runs.run import Run
@@ -100,9 +101,7 @@ class Pretrained:
         if asks and self.processes.is_main:
             replies = self._system(split, self.hub.name, self.hub.identity).replies(asks)
             for ask, (text, cut_off) in zip(asks, replies, strict=True):
-                taught.append(
-                    text if text and not cut_off and short_answer(text, ask.question) else ""
-                )
+                taught.append(text if text and not cut_off and answer_in(text, ask) else "")
         return self.processes.collect(taught)
 
     def _held_out(self) -> QuestionSet | None:

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from vqar_trainer.evaluation.figures import FIGURES
+from vqar_trainer.evaluation.figures import FIGURES, figures_for
 from vqar_trainer.evaluation.intervals import bootstrap
 from vqar_trainer.evaluation.outcomes import Outcomes
 from vqar_trainer.evaluation.questions import QuestionSet
 
-COMPARED = ("vqa_score", "cs_auc", "agreement", "flip_rate_masked", "flip_rate_swapped")
+COMPARED: tuple[str, ...] = ("vqa_score", "cs_auc", "agreement")
+COMPARED += ("flip_rate_reordered", "flip_rate_masked", "flip_rate_swapped")
 
 
 def compare(questions: QuestionSet, before: Outcomes, after: Outcomes) -> dict[str, Any]:
@@ -31,16 +32,22 @@ def compare(questions: QuestionSet, before: Outcomes, after: Outcomes) -> dict[s
             else "within noise",
         }
     count = int(questions.is_original.sum())
-    return {"split": questions.split.name, "questions": count, "figures": figures}
+    return {
+        "split": questions.split.name,
+        "questions": count,
+        "rule": questions.rule,
+        "figures": figures,
+    }
 
 
 def verdict(compared: Mapping[str, Any]) -> str:
     if dominant := compared.get("dominant_answer"):
         answer, share = dominant["answer"], dominant["share"]
         return f'The model got worse: it answers "{answer}" to {share:.0f}% of the questions.'
+    figures = figures_for(compared.get("rule", "vqa"))
     named = {
         wanted: ", ".join(
-            FIGURES[n].name for n, f in compared["figures"].items() if f["verdict"] == wanted
+            figures[n].name for n, f in compared["figures"].items() if f["verdict"] == wanted
         )
         for wanted in ("worse", "better")
     }

@@ -13,6 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from vqar_pipeline.core.device import to_device
 from vqar_pipeline.core.pretrained import hub_options
+from vqar_pipeline.language.prompts import Framing
 from vqar_pipeline.storage.writing import json_text
 from vqar_trainer.data.corpus import Corpus
 from vqar_trainer.data.samplers import Rows
@@ -72,8 +73,12 @@ class Lora:
         answers = {text: self._answer_tokens(text) for text in {*self.questions.answers}}
         self._answers = [answers[text] for text in self.questions.answers]
         self._lengths = np.array([len(tokens) for tokens in self._answers])
-        longest = max(map(len, self.generator.tokenize(corpus.texts.to_pylist())))
-        self.max_tokens = 2 * longest + ROOM_FOR_A_FRAME
+        frames = [str(framing.around("")) for framing in {*self.questions.framings}]
+        question, frame = (
+            max(map(len, self.generator.tokenize(each)))
+            for each in (corpus.texts.to_pylist(), frames)
+        )
+        self.max_tokens = 2 * question + frame + ROOM_FOR_A_FRAME
 
     def _answer_tokens(self, answer: str) -> list[int]:
         """As the template writes it after the prompt, up to and with its end token."""
@@ -92,9 +97,13 @@ class Lora:
             *tokenizer.convert_tokens_to_ids([*self.generator.special])
         }
 
-    def _rows(self, questions: list[str], answers: list[list[int]]) -> list[routes.Row]:
+    def _rows(self, questions: np.ndarray, wordings: list[str]) -> list[routes.Row]:
         generator, rows = self.generator, []
-        texts = [generator.in_template(generator.prompt_for(text)) for text in questions]
+        framed = map(
+            Framing.around, (self.questions.framings[each] for each in questions), wordings
+        )
+        texts = [generator.in_template(generator.prompt_for(text)) for text in framed]
+        answers = [self._answers[question] for question in questions]
         for text, tokens, answer in zip(texts, generator.tokenize(texts), answers, strict=True):
             start = common_length([tokens, *generator.probes])
             backwards = [each[start:][::-1] for each in (tokens, *generator.probes)]
@@ -103,14 +112,13 @@ class Lora:
         return rows
 
     def collate(self, rows: Rows, device: torch.device) -> tuple[Prompts, Tensor]:
-        answers = [self._answers[question] for question in rows.questions]
-        texts = self.corpus.texts.take(rows.wordings).to_pylist()
-        targets = pad_sequence([torch.tensor(tokens) for tokens in answers], True, NO_TARGET)
-        prompts = Prompts(self._rows(texts, answers), self.corpus.images[rows.questions], [])
+        asked = self._rows(rows.questions, self.corpus.texts.take(rows.wordings).to_pylist())
+        targets = pad_sequence([torch.tensor(row.answer) for row in asked], True, NO_TARGET)
+        prompts = Prompts(asked, self.corpus.images[rows.questions], [])
         return prompts, to_device(targets, device)
 
     def reword(self, batch: Any, texts: list[str]) -> None:
-        batch.inputs.rows = self._rows(texts, [row.answer for row in batch.inputs.rows])
+        batch.inputs.rows = self._rows(batch.rows.questions, texts)
 
     def encode(self, batch: Any) -> None:
         generator, inputs = self.generator, batch.inputs

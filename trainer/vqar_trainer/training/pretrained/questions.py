@@ -11,6 +11,8 @@ from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.progress import notify
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.answers import spelt_top_answer
+from vqar_pipeline.language.choices import LETTERS
+from vqar_pipeline.language.prompts import Framing
 from vqar_pipeline.vision.edits import KINDS, Box, Edit, Picture
 from vqar_trainer.data.corpus import UNREADABLE, TrainingQuestions
 from vqar_trainer.data.ragged import Ragged
@@ -46,6 +48,7 @@ class PictureQuestions(TrainingQuestions):
         held_out = data.other(config.held_out).images.file_digests if config.held_out else {}
         self._held_out = {*held_out.values()} - {None}
         self.answers, self.self_taught = list[str](), 0
+        self.framings = list[Framing]()
         self.related: list[tuple[Box, ...]] = []  # where the things that each one names are
         self._shown: list[list[tuple[str, Picture]]] = []  # each question's picture, then its edits
         super().__init__(data.workspace, config.train_splits, None)
@@ -80,7 +83,12 @@ class PictureQuestions(TrainingQuestions):
         failed = self._prepare(dict(pair for row in wanted for pair in shown[row]))
         readable = np.array([own[0][0] not in failed for own in shown])
         seen = [row for row in wanted if readable[row]]
-        self._put_in_its_manner(split, asks, answers, [row for row in seen if answers[row]])
+        given = [row for row in seen if answers[row]]
+        self._put_in_its_manner(
+            split, asks, answers, [r for r in given if not asks[r].framing.choices]
+        )
+        for row in (row for row in given if asks[row].framing.choices):
+            answers[row] = LETTERS[asks[row].framing.choices.index(answers[row])]
         self._fill_in(split, table, answers, [row for row in seen if not answers[row]])
         answered = np.array([bool(answer) for answer in answers]) | ~is_trained_on | ~readable
         usable = is_trained_on & self._without(
@@ -90,6 +98,7 @@ class PictureQuestions(TrainingQuestions):
             raise VqarError(f"Nothing of {name} is left to train on, beside what is held out.")
         for row in usable.nonzero()[0]:
             self.answers.append(answers[row])
+            self.framings.append(asks[row].framing)
             removal = plan.get("removed", {}).get(asks[row].question_id)
             self.related.append(removal.boxes if removal else ())
             self._shown.append([pair for pair in shown[row] if pair[0] not in failed])
