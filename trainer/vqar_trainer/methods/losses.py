@@ -15,7 +15,8 @@ def kl(logits: Tensor, other: Tensor) -> Tensor:
 
 
 def symmetric_kl(logits: Tensor, other: Tensor) -> Tensor:
-    return kl(logits, other) + kl(other, logits)
+    log_p, log_q = logits.log_softmax(-1), other.log_softmax(-1)
+    return ((log_p.exp() - log_q.exp()) * (log_p - log_q)).sum(-1)
 
 
 def norms(values: Tensor) -> Tensor:

@@ -204,10 +204,15 @@ def _with_adapter(model: Any, adapter: str, merged: bool) -> Any:
     """Its layers go into the model itself. Merging them would round them away in bfloat16."""
     from peft import PeftModel
 
+    from vqar_trainer.systems.hub.lora_layers import fuse
+
     source, where = hub_options(adapter)
     adapted = PeftModel.from_pretrained(model, source, strict_adapter_check="error", **where)
     if adapted.active_peft_config.is_prompt_learning:
         raise VqarError(
             f"{adapter} is a learned prompt. vqar takes adapters of weights, like LoRA."
         )
-    return adapted.merge_and_unload(safe_merge=True) if merged else adapted.get_base_model()
+    if merged:
+        return adapted.merge_and_unload(safe_merge=True)
+    fuse(adapted)
+    return adapted.get_base_model()

@@ -20,6 +20,7 @@ from vqar_trainer.data.samplers import Rows
 from vqar_trainer.models.adapter import Adapter, AdapterSettings
 from vqar_trainer.runs.run import ADAPTER_CONFIG
 from vqar_trainer.systems.hub.generator import PROBES, Generator
+from vqar_trainer.systems.hub.lora_layers import fuse
 from vqar_trainer.systems.hub.shared_prefix import common_length
 from vqar_trainer.training.pretrained import grid, routes
 from vqar_trainer.training.pretrained.pictures import encoded
@@ -58,6 +59,7 @@ class Lora:
         )
         torch.manual_seed(seed)
         adapted = get_peft_model(model, self.config, revision=where.get("revision")).eval()
+        fuse(model)
         self.config.base_model_name_or_path = name
         trained = ((key, each) for key, each in adapted.named_parameters() if each.requires_grad)
         weights = {key.replace(".default.", "."): each for key, each in trained}

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from vqar_pipeline.errors import VqarError
 from vqar_trainer.systems.hub.generator import Generator
-from vqar_trainer.systems.hub.shared_prefix import tree_mask
 from vqar_trainer.systems.hub.visual_tokens import Encoded
+from vqar_trainer.training.pretrained.trees import Tree, last_hidden_state
 
 
 class Row(NamedTuple):
@@ -50,73 +49,17 @@ def shared(
         for row, question in enumerate(questions)
     ]
     trees = [
-        _Tree.of(pictures[own[0]], own, [texts[row] for row in own]) for own in by_picture.values()
+        Tree(pictures[own[0]], [len(texts[row]) for row in own]) for own in by_picture.values()
     ]
-    lines = [_Tree.joined(line) for line in _packed(trees)]
-
-    def batch(field: int, padding: int = 0) -> Tensor:
-        return pad_sequence([line[field] for line in lines], True, padding).to(device)
-
-    # Padding sees only padding.
-    embeddings, positions, places, owners, roots = *map(batch, range(3)), batch(3, -1), batch(4, -2)
-    visible = (roots[:, :, None] == roots[:, None]) & (
-        (owners[:, :, None] == owners[:, None]) | (owners[:, None] < 0)
-    )
-    hidden = model.get_decoder()(
-        inputs_embeds=embeddings,
-        position_ids=positions.movedim(2, 0).squeeze(0),
-        attention_mask=tree_mask(model, visible, places[:, :, None] - places[:, None]),
-        use_cache=False,
-    ).last_hidden_state
-    owned = pad_sequence([line.owners for line in lines], True, -1).flatten()
-    asked = [(owned == place).nonzero()[-len(row.answer) :, 0] for place, row in enumerate(rows)]
-    return model.get_output_embeddings()(hidden.flatten(0, 1)[torch.cat(asked).to(device)])
-
-
-class _Tree(NamedTuple):
-    """A picture, and the rows that follow it. Each field has an entry for each token."""
-
-    embeddings: Tensor
-    positions: Tensor  # (tokens, 1 or 3), as if each row stood alone
-    places: Tensor  # likewise, but counting every token of the picture
-    owners: Tensor  # the row, or -1 in the picture
-    roots: Tensor  # tells the trees of a line apart
-
-    @classmethod
-    def of(cls, picture: Encoded, rows: list[int], texts: list[Tensor]) -> "_Tree":
-        length, own = len(picture.tokens), torch.atleast_2d(picture.positions).T
-        counts = torch.cat([torch.arange(len(text)) for text in texts])
-        owners = torch.tensor([-1, *rows]).repeat_interleave(
-            torch.tensor([length, *map(len, texts)])
-        )
-        return cls(
-            torch.cat([picture.embeddings.to(texts[0]), *texts]),
-            torch.cat([own, (own.max() + 1 + counts)[:, None].expand(-1, own.shape[1])]),
-            torch.cat([torch.arange(length), length + counts]),
-            owners,
-            torch.full_like(owners, rows[0]),
-        )
-
-    @classmethod
-    def joined(cls, trees: list["_Tree"]) -> "_Tree":
-        return cls(*map(torch.cat, zip(*trees, strict=True)))
-
-
-def _packed(trees: list[_Tree]) -> list[list[_Tree]]:
-    """Into lines of near-equal length: few enough that little is padding, and none very long."""
-    trees = sorted(trees, key=lambda tree: -len(tree.owners))
-
-    def into(count: int) -> tuple[float, list[list[_Tree]]]:
-        lines, lengths = [list[_Tree]() for _ in range(count)], [0] * count
-        for tree in trees:
-            shortest = lengths.index(min(lengths))
-            lines[shortest].append(tree)
-            lengths[shortest] += len(tree.owners)
-        # At a length of a few widths, attention costs as much as the rest of a layer.
-        width = trees[0].embeddings.shape[1]
-        return count * max(lengths) * (1 + max(lengths) / (2 * width)), lines
-
-    return min(map(into, range(1, len(trees) + 1)), key=lambda option: option[0])[1]
+    embeddings, ends, length = [], {}, 0
+    for tree, own in zip(trees, by_picture.values(), strict=True):
+        embeddings += [tree.picture.embeddings.to(texts[0]), *(texts[row] for row in own)]
+        length += len(tree.picture.tokens)
+        for row in own:
+            ends[row] = length = length + len(texts[row])
+    hidden = last_hidden_state(model.get_decoder(), torch.cat(embeddings), trees)
+    asked = [ends[place] + n for place, row in enumerate(rows) for n in range(-len(row.answer), 0)]
+    return model.get_output_embeddings()(hidden[torch.tensor(asked, device=device)])
 
 
 def plain(
