@@ -108,6 +108,54 @@ def test_the_loss_and_gradients_are_transformers_own(space, saved, kind, device)
     assert (ours - theirs).norm() < 2e-3 * theirs.norm()
 
 
+def trls_loss(pretrained, step, folder):
+    """Of the same rows, through its own collator. What follows the end token is not taught."""
+    from datasets import Dataset
+    from trl import SFTConfig, SFTTrainer
+
+    generator, questions = pretrained.generator, pretrained.questions
+    texts = pretrained.lora.corpus.texts.take(step.rows.wordings).to_pylist()
+    rows = [
+        {
+            "images": [questions.pictures[place][1].open()],
+            "prompt": [{"role": "user", "content": generator.prompt_for(text)}],
+            "completion": [{"role": "assistant", "content": questions.answers[question]}],
+        }
+        for text, place, question in zip(
+            texts, step.inputs.pictures, step.rows.questions, strict=True
+        )
+    ]
+    config = SFTConfig(
+        folder,
+        use_cpu=True,
+        bf16=False,
+        max_length=None,
+        activation_checkpointing=False,
+        report_to=[],
+    )
+    data = Dataset.from_list(rows)
+    trainer = SFTTrainer(generator.model, config, None, data, None, generator.processor)
+    batch = trainer.data_collator(rows)
+    ends = torch.isin(batch["labels"], torch.tensor([*pretrained.lora._end_marks])).int()
+    batch["labels"][ends.cumsum(1) > ends] = -100
+    return trainer.compute_loss(generator.model, batch)
+
+
+@pytest.mark.parametrize("kind", ["smolvlm", "llava", "qwen2_5_vl"])
+def test_baselines_loss_and_gradients_are_trls(space, saved, kind, tmp_path):
+    model = shutil.copytree(saved(kind), tmp_path / kind)
+    template = (path := model / "chat_template.jinja").read_text()
+    # TRL needs a template that writes the start token, and starts an answer as its prompt does.
+    path.write_text("<s>" + template.replace("A:", "assistant: "))
+    pretrained, updater = set_up(space, str(model))
+    losses, ours = gradients(updater)
+    updater.optimiser.inner.zero_grad()
+    (loss := trls_loss(pretrained, next(updater.steps())[0], str(tmp_path))).backward()
+    theirs = torch.cat([p.grad.flatten() for p in updater.objective.model.parameters()])
+    assert losses["loss/cross_entropy"] == pytest.approx(loss.item(), rel=1e-4)
+    assert (ours - theirs).norm() < 2e-3 * theirs.norm()
+
+
 @pytest.mark.parametrize(
     "recipe",
     [

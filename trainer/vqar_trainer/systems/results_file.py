@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 from vqar_pipeline.artifacts.augmented import augmented_questions
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.errors import VqarError, abridged
+from vqar_pipeline.language.choices import chosen
 from vqar_pipeline.language.rules import CHOICE
 from vqar_pipeline.readers.records import USUAL_NAMES, Record, Records, cleaned, collector_paused
 from vqar_pipeline.readers.results import match_rows
 from vqar_pipeline.readers.tables import column_key
-from vqar_trainer.evaluation.questions import asks_of
-from vqar_trainer.evaluation.scoring import Scorer
+from vqar_trainer.data.references import References
 from vqar_trainer.systems.base import Ask
 
 ROLES = ("prediction", "id", "question", "image")
@@ -95,9 +95,12 @@ class ResultsFile:
     def _share_right(self, known: pa.Table) -> float:
         rows = known.filter(pc.is_in(known["question_id"], pa.array(self.records, pa.string())))
         rows = rows.filter(pc.greater(pc.list_value_length(rows["answers"]), 0))
-        asks = asks_of(rows)
-        answers = [_answer(self.records[ask.question_id]) for ask in asks]
-        return float(np.mean(Scorer(rows, asks, "normalised").scores(answers) > 0)) if asks else 0
+        answers = [_answer(self.records[key]) for key in rows["question_id"].to_pylist()]
+        offered = rows["choices"].to_pylist() if "choices" in rows.column_names else []
+        for row, options in enumerate(offered):
+            if options and (place := chosen(answers[row], options)) is not None:
+                answers[row] = options[place]
+        return float(np.mean(References(rows).vqa_scores(answers) > 0)) if answers else 0
 
     def _rivals(self, known: pa.Table) -> list[str]:
         """Other columns that could be the prediction. `answer` is as often the truth's name."""
