@@ -17,7 +17,7 @@ from tests.tiny_detectors import noise
 from vqar_pipeline.artifacts.answers import Reply
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.replies import short_answer
-from vqar_trainer.systems.hub import HubModel, base
+from vqar_trainer.systems.hub import HubModel, base, generator
 from vqar_trainer.systems.hub.generator import Generator
 from vqar_trainer.systems.opening import find_systems
 from vqar_trainer.systems.options import SystemOptions
@@ -85,6 +85,11 @@ def test_a_pictures_questions_together_get_the_plain_answers(saved, kind, device
     found = list(ours.map(lambda picture: ours.reply(picture, QUESTIONS), pictures))
     assert [[reply.text for reply in replies] for replies in found] == expected
     assert len(set(expected[0])) > 1 and expected[0] != expected[1]
+    monkeypatch.setattr(generator, "TOKENS_AT_ONCE", 500)
+    assert ours.reply_to_many([(each, QUESTIONS) for each in pictures]) == found
+    alike = [f"{QUESTIONS[0]} {text}" for text in QUESTIONS[:2]]
+    expected = [plain(model, processor, pictures[0], text) for text in alike]
+    assert [reply.text for reply in ours.reply(pictures[0], alike)] == expected
     assert ours.reply(pictures[0], QUESTIONS[:1]) == found[0][:1]
 
 
@@ -165,7 +170,7 @@ def test_a_model_that_thinks_gets_room_for_it(saved, monkeypatch, opened):
     thoughts = ours.tokenizer("<think>" * (not opened) + "Hm. " * 30 + "</think>Red</s>")[
         "input_ids"
     ]
-    monkeypatch.setattr(ours, "_together", lambda picture, texts, limit: [thoughts[:limit]])
+    monkeypatch.setattr(ours, "_together", lambda asked, limit: [thoughts[:limit]])
     (reply,) = ours.reply(noise(), ["What color?"])
     assert short_answer(reply.text, "What color?") == "Red" and not reply.cut_off
     ours.settings, ours.limit = ours.settings._replace(max_new_tokens=12), 12

@@ -27,7 +27,6 @@ from vqar_trainer.data.samplers import Rows, together_by_image
 from vqar_trainer.runs.resolve import resolve
 from vqar_trainer.runs.tensor_files import read_tensors
 from vqar_trainer.systems.hub.generator import Generator
-from vqar_trainer.systems.hub.visual_tokens import encoding
 from vqar_trainer.training.pretrained import Pretrained, comparison, grid, pictures
 from vqar_trainer.training.train import assemble, train
 from vqar_trainer.training.updater import Updater
@@ -85,7 +84,7 @@ def gradients(updater):
 def test_the_loss_and_gradients_are_transformers_own(space, saved, kind, device):
     pretrained, updater = set_up(space, saved(kind), batches="rephrase", device=device)
     generator, questions = pretrained.generator, pretrained.questions
-    assert bool(generator.picture_ends) == (kind not in ("gemma3", "paligemma"))
+    assert bool(generator.picture_ends) == (kind != "paligemma")
     losses, ours = gradients(updater)
 
     updater.optimiser.inner.zero_grad()
@@ -231,8 +230,7 @@ def test_the_tokens_on_a_box_are_those_that_its_pixels_change_most(space, saved,
     for box in [(22, 5, 40, 20), (80, 5, 98, 20), (22, 70, 40, 85)]:
         painted = plain.copy()
         painted.paste("red", box)
-        with encoding(generator.model):
-            before, after = generator.encode(plain), generator.encode(painted)
+        before, after = generator.encode(plain), generator.encode(painted)
         present, related = grid.tokens_on(generator, before, size, [box])
         change = (after.embeddings - before.embeddings).norm(dim=1) * present
         assert related[change.argmax()] and related.sum() <= present.sum() / 2
@@ -240,7 +238,7 @@ def test_the_tokens_on_a_box_are_those_that_its_pixels_change_most(space, saved,
 
 def test_self_critical_is_refused_where_the_tokens_are_out_of_reach(space, saved):
     with pytest.raises(VqarError, match="method self-critical needs visual tokens"):
-        set_up(space, saved("gemma3"), methods=["self-critical"])
+        set_up(space, saved("paligemma"), methods=["self-critical"])
 
 
 def test_accumulated_passes_give_the_whole_batchs_gradients(space, saved):
@@ -317,15 +315,19 @@ def test_a_killed_run_ends_with_an_unbroken_ones_weights(space, saved, monkeypat
     assert train(space, "broken", config).fingerprint == whole.fingerprint
 
 
+def always_reply(monkeypatch, reply_to):
+    def replies(self, asked):
+        return [[Reply(reply_to(text)) for text in own] for _, own in asked]
+
+    monkeypatch.setattr(Generator, "reply_to_many", replies)
+
+
 def test_without_answers_it_is_taught_its_own_to_the_original(tmp_path, bert, saved, monkeypatch):
     workspace = scenes_in(tmp_path, bert, answers=False)
     with pytest.raises(VqarError, match="use the recipe robust"):
         set_up(workspace, saved("smolvlm"))
 
-    def reply(self, picture, questions):
-        return [Reply(f"Said {len(text)}.") for text in questions]
-
-    monkeypatch.setattr(Generator, "reply", reply)
+    always_reply(monkeypatch, lambda text: f"Said {len(text)}.")
     questions = set_up(workspace, saved("smolvlm"), "robust")[0].questions
     assert set(questions.answers) == {f"Said {len(toy.WORDINGS[0].format('cat'))}."}
     assert questions.self_taught == len(questions.table) == 32
@@ -335,7 +337,7 @@ def test_without_answers_it_is_taught_its_own_to_the_original(tmp_path, bert, sa
     ("reply", "taught"), [("Maybe.", "Red."), ("maybe", "red"), ("7.", "red.")]
 )
 def test_answers_are_taught_in_the_models_own_manner(space, saved, monkeypatch, reply, taught):
-    monkeypatch.setattr(Generator, "reply", lambda _, picture, asked: [Reply(reply)] * len(asked))
+    always_reply(monkeypatch, lambda _: reply)
     assert set_up(space, saved("smolvlm"))[0].questions.answers[0] == taught
 
 

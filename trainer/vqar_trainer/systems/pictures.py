@@ -1,10 +1,12 @@
 """A model that sees pixels, as a system. Its replies are stored, and asked for only once."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date
 from functools import cached_property, partial
+from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -43,6 +45,13 @@ class Replier(Protocol):
 
 
 @runtime_checkable
+class TakesSeveral(Protocol):
+    together: int
+
+    def reply_to_many(self, asked: Sequence[tuple[Any, Sequence[str]]]) -> list[list[Reply]]: ...
+
+
+@runtime_checkable
 class KeepsPictures(Protocol):
     def stored(self, key: str) -> Any:
         """What its `reply` takes in the picture's place, or None."""
@@ -69,7 +78,7 @@ class Job(NamedTuple):
 
 class Worker:
     def __init__(self, model: Model) -> None:
-        self.replier = model.load()
+        self.replier, self.lanes = model.load(), model.at_once
         self.failure: VqarError | None = None
 
 
@@ -211,7 +220,7 @@ def _raise_failure(worker: Worker) -> None:
 def _without_storing(name: str, jobs: Sequence[Job], worker: Worker) -> Replies:
     replies: Replies = {}
     with progress(f"Asking {name}", len(jobs), "pictures", lasting=False) as advance:
-        _collect(worker.replier, jobs, replies, advance)
+        _collect(worker, jobs, replies, advance)
     return replies
 
 
@@ -222,7 +231,7 @@ def _answer_shard(
     _raise_failure(worker)
     started, replies = time.monotonic(), Replies()
     try:
-        _collect(worker.replier, jobs, replies, advance)
+        _collect(worker, jobs, replies, advance)
     except VqarError as error:
         if not replies:
             raise
@@ -232,21 +241,35 @@ def _answer_shard(
 
 
 @memory_advice("answering", f"Shrink the pictures with --processor. {FEWER_THREADS}")
-def _collect(replier: Replier, jobs: Sequence[Job], replies: Replies, advance: Advance) -> None:
-    def ask(job: Job) -> None:
-        path = job.picture.path
-        if path and job.key != "no file" and not path.exists():  # not the image's fault
-            raise VqarError(f"{path} has gone. Every worker must see the images at the same path.")
-        stored = replier.stored(job.key) if isinstance(replier, KeepsPictures) else None
-        try:
-            picture = stored or job.picture.open()
-        except UNREADABLE as error:
-            notify(f"The image {path or 'of some questions'} is left out: {first_line(error)}.")
-            found: Iterable[Reply] = [Reply(None)] * len(job.questions)
-        else:
-            found = replier.reply(picture, job.questions)
-        for question, reply in zip(job.questions, found, strict=True):
-            replies[job.key, question] = reply
+def _collect(worker: Worker, jobs: Sequence[Job], replies: Replies, advance: Advance) -> None:
+    replier = worker.replier
 
-    for _ in replier.map(ask, jobs):
-        advance(1)
+    def ask(some: Sequence[Job]) -> int:
+        shown = [(job, _picture_for(replier, job)) for job in some]
+        asked = [(picture, job.questions) for job, picture in shown if picture is not None]
+        several = replier.reply_to_many if asked and isinstance(replier, TakesSeveral) else None
+        found = iter(several(asked)) if several else starmap(replier.reply, asked)
+        for job, picture in shown:
+            own = [Reply(None)] * len(job.questions) if picture is None else next(found)
+            for question, reply in zip(job.questions, own, strict=True):
+                replies[job.key, question] = reply
+        return len(some)
+
+    # Batches of one size, and as many for each lane.
+    most = replier.together if isinstance(replier, TakesSeveral) else 1
+    count = min(math.ceil(len(jobs) / most / worker.lanes) * worker.lanes, len(jobs))
+    for done in replier.map(ask, [jobs[start::count] for start in range(count)]):
+        advance(done)
+
+
+def _picture_for(replier: Replier, job: Job) -> Any:
+    """None if it cannot be read."""
+    path = job.picture.path
+    if path and job.key != "no file" and not path.exists():  # not the image's fault
+        raise VqarError(f"{path} has gone. Every worker must see the images at the same path.")
+    stored = replier.stored(job.key) if isinstance(replier, KeepsPictures) else None
+    try:
+        return stored or job.picture.open()
+    except UNREADABLE as error:
+        notify(f"The image {path or 'of some questions'} is left out: {first_line(error)}.")
+        return None

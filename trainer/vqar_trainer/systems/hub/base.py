@@ -18,6 +18,7 @@ from vqar_trainer.systems.options import SystemOptions
 SHORT_LIMIT = 32
 # Of one picture's questions. Attention between them is masked, but still computed.
 QUESTIONS_AT_ONCE = 32
+Prompted = tuple[Any, list[str]]  # a picture and its prompts
 
 
 class Settings(NamedTuple):
@@ -29,6 +30,7 @@ class Settings(NamedTuple):
 class Loaded(ABC):
     # Whether a call leaves nothing behind in the model, so that each core can take a picture.
     is_stateless = False
+    together = 1  # the pictures that are best given to it in one call
 
     def __init__(self, model: Any, processor: Any, settings: Settings) -> None:
         self.model, self.processor, self.settings = model, processor, settings
@@ -51,9 +53,12 @@ class Loaded(ABC):
         spread = self.is_stateless and self.model.device.type == "cpu"
         return parallel_map(work, items) if spread else map(work, items)
 
-    @torch.inference_mode()
     def reply(self, picture: Any, questions: Sequence[str]) -> list[Reply]:
-        return self.reply_to_prompts(picture, list(map(self.prompt_for, questions)))
+        return self.reply_to_many([(picture, questions)])[0]
+
+    @torch.inference_mode()
+    def reply_to_many(self, asked: Sequence[tuple[Any, Sequence[str]]]) -> list[list[Reply]]:
+        return self.replies([(each, list(map(self.prompt_for, own))) for each, own in asked])
 
     def prompt_for(self, question: str) -> str:
         return fill(self.settings.prompt, question, self.without_marks)
@@ -63,7 +68,7 @@ class Loaded(ABC):
         return self._marks.sub(" ", text).strip()
 
     @abstractmethod
-    def reply_to_prompts(self, picture: Image.Image, prompts: list[str]) -> list[Reply]: ...
+    def replies(self, prompted: Sequence[Prompted]) -> list[list[Reply]]: ...
 
     def process(self, picture: Image.Image, text: Any, **options: Any) -> Any:
         try:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from vqar_pipeline.artifacts.answers import Reply
-from vqar_trainer.systems.hub.base import Loaded, Settings, additive_mask, in_chunks
+from vqar_trainer.systems.hub.base import Loaded, Prompted, Settings, additive_mask, in_chunks
 
 
 class Blip(Loaded):
@@ -20,7 +20,10 @@ class Blip(Loaded):
         for layer in model.text_decoder.bert.encoder.layer:
             layer.crossattention.self.register_forward_pre_hook(_mask_padding, with_kwargs=True)
 
-    def reply_to_prompts(self, picture: Image.Image, prompts: list[str]) -> list[Reply]:
+    def replies(self, prompted: Sequence[Prompted]) -> list[list[Reply]]:
+        return [self._reply(picture, prompts) for picture, prompts in prompted]
+
+    def _reply(self, picture: Image.Image, prompts: list[str]) -> list[Reply]:
         patches = self.model.vision_model(self.process(picture, None)["pixel_values"])[0]
         longest = self.model.config.text_config.max_position_embeddings
         with self.tokenizing:

@@ -1,17 +1,12 @@
-"""Greedy decoding of a picture's questions together, after one pass over the picture.
-
-The questions follow the shared prefix in one sequence, with no padding. A mask lets each token see
-the prefix and its own question, and positions count as if that question stood alone.
-"""
+"""Greedy decoding of many pictures' questions together, with one pass over each picture."""
 
 from collections.abc import Container, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
-from transformers import DynamicCache, RepetitionPenaltyLogitsProcessor
+from transformers import RepetitionPenaltyLogitsProcessor
 
-from vqar_trainer.systems.hub.base import additive_mask
+from vqar_trainer.systems.hub.forest import Forest
 from vqar_trainer.systems.hub.visual_tokens import Encoded
 
 # With their language models: those that the tests compare with plain `generate`.
@@ -24,9 +19,7 @@ FAMILIES = {
     ("qwen2_5_vl", "qwen2_5_vl_text"),
     ("gemma3", "gemma3_text"),
 }
-# Gemma's picture tokens see each other both ways, which its language model does not know alone.
-NOT_ENCODED = {"gemma3"}
-# Generation settings that greedy decoding ignores, or that `Prefix` honours.
+# Generation settings that greedy decoding ignores, or that `complete` honours.
 KNOWN_SETTINGS = """
     bos_token_id eos_token_id pad_token_id do_sample temperature top_k top_p min_p max_length
     max_new_tokens repetition_penalty use_cache cache_implementation num_beams output_attentions
@@ -61,79 +54,42 @@ def without_suffix(inputs: Any, suffix: list[int], image_token: int) -> dict[str
     return {k: v[:, :length] if v.shape == per_token else v for k, v in inputs.items()}
 
 
-def tree_mask(model: Any, visible: Tensor, behind: Tensor) -> Any:
-    """`visible` are the keys of a query's own row and prefix, and `behind` how far back each is."""
-    text, allowed = model.config.get_text_config(), visible & (behind >= 0)
-    mask = additive_mask(allowed, model.dtype)
-    if not (window := getattr(text, "sliding_window", None)):
-        return mask
-    near = additive_mask(allowed & (behind < window), model.dtype)
-    is_mixed = getattr(text, "layer_types", None)
-    return {"full_attention": mask, "sliding_attention": near} if is_mixed else near
+def with_common_words(
+    model: Any, picture: Encoded, texts: Sequence[list[int]]
+) -> tuple[Encoded, list[list[int]]]:
+    """The words that start all of a picture's texts are read once too."""
+    if len(texts) < 2 or not (count := common_length(texts)):
+        return picture, list(texts)
+    tokens, own = torch.tensor(texts[0][:count]), picture.positions
+    embeddings = model.get_input_embeddings()(tokens.to(model.device)).to(picture.embeddings)
+    positions = (own.max() + 1 + torch.arange(count)).expand(*own.shape[:-1], -1)
+    longer = Encoded(
+        torch.cat([picture.tokens, tokens]),
+        torch.cat([picture.embeddings, embeddings]),
+        torch.cat([own, positions], -1),
+    )
+    return longer, [text[count:] for text in texts]
 
 
-class Prefix:
-    def __init__(self, model: Any, given: dict[str, Any] | Encoded) -> None:
-        self.model = model
-        self.cache = DynamicCache()  # without the config, so that no layer drops old keys
-        if isinstance(given, Encoded):
-            self.tokens, (_, embeddings, positions) = given.tokens.tolist(), given
-            model.get_decoder()(
-                inputs_embeds=embeddings[None].to(model.device),
-                position_ids=positions[..., None, :].to(model.device),
-                cache=self.cache,
-                use_cache=True,
-            )
-            # Qwen-VL gives a picture fewer positions than it has tokens.
-            self.offset = int(positions.max()) + 1 - len(self.tokens)
-        else:
-            self.tokens = given["input_ids"][0].tolist()
-            model(**given, cache=self.cache, use_cache=True, logits_to_keep=1)
-            self.offset = 0 if is_stateless(model) else int(model.base_model.rope_deltas)
-
-    def complete(
-        self, suffixes: Sequence[list[int]], limit: int, ends: Container[int]
-    ) -> list[list[int]]:
-        """Each suffix's new tokens. A finished one leaves the batch."""
-        rows = [self.tokens + suffix for suffix in suffixes]
-        unread = dict(enumerate(suffixes))
-        # For each key: its row, or -1 in the prefix, and its place in that row.
-        owners, places = [-1] * len(self.tokens), list(range(len(self.tokens)))
-        for _ in range(limit):
-            last, tokens = [], list[int]()
-            for row, new in unread.items():
-                tokens += new
-                owners += [row] * len(new)
-                places += range(len(rows[row]) - len(new), len(rows[row]))
-                last.append(len(tokens) - 1)
-            logits = self._logits(*map(self._tensor, (tokens, owners, places, last)))
-            for row, token in zip(
-                unread, self._choose(logits, [rows[r] for r in unread]), strict=True
-            ):
-                rows[row].append(token)
-            if not (unread := {row: rows[row][-1:] for row in unread if rows[row][-1] not in ends}):
-                break
-        self.cache.crop(len(self.tokens) - len(owners))
-        return [row[len(self.tokens) + len(s) :] for row, s in zip(rows, suffixes, strict=True)]
-
-    def _tensor(self, values: Any) -> Tensor:
-        return torch.tensor(values, device=self.model.device)
-
-    def _logits(self, tokens: Tensor, owners: Tensor, places: Tensor, last: Tensor) -> Tensor:
-        behind = places[-len(tokens) :, None] - places  # (queries, keys)
-        visible = (owners[-len(tokens) :, None] == owners) | (owners < 0)
-        return self.model(
-            input_ids=tokens[None],
-            position_ids=places[None, -len(tokens) :] + self.offset,
-            attention_mask=tree_mask(self.model, visible, behind),
-            cache=self.cache,
-            use_cache=True,
-            logits_to_keep=last,
-        ).logits[0]
-
-    def _choose(self, logits: Tensor, rows: list[list[int]]) -> list[int]:
-        if (penalty := self.model.generation_config.repetition_penalty) not in (None, 1):
-            penalise = RepetitionPenaltyLogitsProcessor(float(penalty))
-            pairs = zip(rows, logits.float(), strict=True)
-            logits = torch.cat([penalise(self._tensor([row]), each[None]) for row, each in pairs])
-        return logits.argmax(-1).tolist()
+def complete(
+    model: Any, rows: Sequence[tuple[Encoded, list[int]]], limit: int, ends: Container[int]
+) -> list[list[int]]:
+    """The new tokens of each picture and text. A finished row leaves the batch."""
+    forest = Forest(model, [picture for picture, _ in rows], remembers=True)
+    unread, found = dict(enumerate(text for _, text in rows)), [list[int]() for _ in rows]
+    penalty = model.generation_config.repetition_penalty or 1
+    for _ in range(limit):
+        tokens = torch.tensor([token for new in unread.values() for token in new])
+        embedded = model.get_input_embeddings()(tokens.to(model.device))
+        parts = dict(zip(unread, embedded.split(list(map(len, unread.values()))), strict=True))
+        logits = model.get_output_embeddings()(forest.extend(parts, dict.fromkeys(unread, 1)))
+        if penalty != 1:
+            penalise, logits = RepetitionPenaltyLogitsProcessor(float(penalty)), logits.float()
+            for place, row in enumerate(unread):
+                said = [*rows[row][0].tokens.tolist(), *rows[row][1], *found[row]]
+                logits[place] = penalise(torch.tensor([said]).to(model.device), logits[place, None])
+        for row, token in zip(unread, logits.argmax(-1).tolist(), strict=True):
+            found[row].append(token)
+        if not (unread := {row: found[row][-1:] for row in unread if found[row][-1] not in ends}):
+            break
+    return found

@@ -1,7 +1,7 @@
 """`tokens/<identity>/`: pictures as a frozen model's language model reads them."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,28 +32,32 @@ class _Reached(Exception):
         self.inputs = inputs
 
 
-@contextmanager
-def encoding(model: Any) -> Iterator[None]:
-    """Within it, `encode` may be called from several threads."""
+_encoding = ContextVar("encoding", default=False)
+
+
+def prepare_to_encode(model: Any) -> None:
+    """Once for a model. Some threads may then encode while others answer."""
 
     def stop(_: Any, __: Any, inputs: dict[str, Any]) -> None:
-        raise _Reached(inputs)
+        if _encoding.get():
+            raise _Reached(inputs)
 
-    with model.get_decoder().register_forward_pre_hook(stop, with_kwargs=True):
-        yield
+    model.get_decoder().register_forward_pre_hook(stop, with_kwargs=True)
 
 
 @torch.no_grad()
 def encode(model: Any, inputs: Mapping[str, Any]) -> Encoded:
     """What the model hands its language model, which is all that differs between families."""
-    tokens = inputs["input_ids"][0]
+    tokens, before = inputs["input_ids"][0], _encoding.set(True)
     try:
         model(**inputs, use_cache=False)
     except _Reached as reached:
         given = reached.inputs.get("position_ids")
         positions = torch.arange(len(tokens)) if given is None else given[..., 0, :]
         return Encoded(tokens.cpu(), reached.inputs["inputs_embeds"][0].cpu(), positions.cpu())
-    raise AssertionError("`encode` goes inside `encoding`")
+    finally:
+        _encoding.reset(before)
+    raise AssertionError("`prepare_to_encode` comes first")
 
 
 class TokenStore:

@@ -13,7 +13,7 @@ from vqar_pipeline.errors import first_line
 from vqar_pipeline.vision.edits import Picture
 from vqar_pipeline.vision.images import UNREADABLE
 from vqar_trainer.systems.hub.generator import Generator
-from vqar_trainer.systems.hub.visual_tokens import Encoded, encoding
+from vqar_trainer.systems.hub.visual_tokens import Encoded
 
 # A kill loses at most one file's work.
 PICTURES_TO_A_FILE = 32
@@ -40,18 +40,14 @@ def prepare(
 
 
 def encoded(generator: Generator, key: str, picture: Picture) -> Encoded:
-    if stored := generator.stored(key):
-        return stored
-    with encoding(generator.model):
-        return generator.encode(picture.open())
+    return generator.stored(key) or generator.encode(picture.open())
 
 
 def _fit(generator: Generator, pictures: Mapping[str, Picture], keys: list[str]) -> bool:
     first = next(filter(None, (_opened(pictures[key]) for key in keys)), None)
     if first is None or generator.store is None:
         return False
-    with encoding(generator.model):
-        one, path = generator.encode(first), generator.store.path
+    one, path = generator.encode(first), generator.store.path
     size, free = one.size * len(keys), shutil.disk_usage(path.parents[1]).free
     fits = size <= SHARE_OF_THE_DISK * free
     then = (
@@ -71,7 +67,7 @@ def _store(generator: Generator, pictures: Mapping[str, Picture], keys: list[str
 
     assert generator.store
     failed = []
-    with encoding(generator.model), progress("Encoding", len(keys), "pictures") as advance:
+    with progress("Encoding", len(keys), "pictures") as advance:
         for start in range(0, len(keys), PICTURES_TO_A_FILE):
             some, found = keys[start : start + PICTURES_TO_A_FILE], dict[str, Encoded]()
             for key, each in zip(some, generator.map(encode, some), strict=True):

@@ -1,7 +1,6 @@
 """Two ways from a batch's words and pictures to the logits at its answers. Both give the same."""
 
 import inspect
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,9 +9,9 @@ from PIL import Image
 from torch import Tensor
 
 from vqar_pipeline.errors import VqarError
+from vqar_trainer.systems.hub.forest import Forest
 from vqar_trainer.systems.hub.generator import Generator
 from vqar_trainer.systems.hub.visual_tokens import Encoded
-from vqar_trainer.training.pretrained.trees import Tree, last_hidden_state
 
 
 class Row(NamedTuple):
@@ -36,9 +35,6 @@ def shared(
     `questions` are each row's input embeddings, which may have been changed.
     """
     model, device = generator.model, generator.model.device
-    by_picture = defaultdict[int, list[int]](list)
-    for place, picture in enumerate(pictures):
-        by_picture[id(picture)].append(place)
     around = [(row.head[generator.picture_ends :], row.tail + row.answer[:-1]) for row in rows]
     tokens = torch.tensor([token for pair in around for part in pair for token in part])
     parts = model.get_input_embeddings()(tokens.to(device)).split(
@@ -48,18 +44,9 @@ def shared(
         torch.cat([parts[2 * row], question.to(model.dtype), parts[2 * row + 1]])
         for row, question in enumerate(questions)
     ]
-    trees = [
-        Tree(pictures[own[0]], [len(texts[row]) for row in own]) for own in by_picture.values()
-    ]
-    embeddings, ends, length = [], {}, 0
-    for tree, own in zip(trees, by_picture.values(), strict=True):
-        embeddings += [tree.picture.embeddings.to(texts[0]), *(texts[row] for row in own)]
-        length += len(tree.picture.tokens)
-        for row in own:
-            ends[row] = length = length + len(texts[row])
-    hidden = last_hidden_state(model.get_decoder(), torch.cat(embeddings), trees)
-    asked = [ends[place] + n for place, row in enumerate(rows) for n in range(-len(row.answer), 0)]
-    return model.get_output_embeddings()(hidden[torch.tensor(asked, device=device)])
+    answers = {place: len(row.answer) for place, row in enumerate(rows)}
+    hidden = Forest(model, pictures).extend(dict(enumerate(texts)), answers)
+    return model.get_output_embeddings()(hidden)
 
 
 def plain(
