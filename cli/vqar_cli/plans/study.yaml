@@ -4,7 +4,6 @@ splits:
   train: {questions: train_questions.json, annotations: train_annotations.json, images: images}
   dev: {questions: dev_questions.json, annotations: dev_annotations.json, images: images}
   val: {questions: val_questions.json, annotations: val_annotations.json, images: images}
-carve: [{split: train, mode: priors, rest: cp-train, held_out: cp-test}]
 
 features: {detector: facebook/detr-resnet-50, regions: 24, image_size: 320}
 paraphrase: {}
@@ -43,14 +42,3 @@ runs:
   - replace-random
   - replace-background
   - mixup-text-replace-background
-
-  # Changing priors.
-  - &priors
-    recipe: baseline
-    name: updn
-    model: updn
-    epochs: 10
-    train_splits: [cp-train]
-    evaluate: [cp-test]
-  - {<<: *priors, recipe: self-critical, name: self-critical, init_from: updn, epochs: 2}
-  - {<<: *priors, recipe: self-critical-random-cues, name: random-cues, init_from: updn, epochs: 2}
