@@ -26,6 +26,7 @@ from vqar_pipeline.errors import VqarError, abridged
 from vqar_pipeline.workspace import Workspace
 from vqar_trainer.systems.hub.base import Loaded
 from vqar_trainer.systems.hub.blip import Blip
+from vqar_trainer.systems.hub.cpu_kernels import speed_up
 from vqar_trainer.systems.hub.generator import Generator
 from vqar_trainer.systems.hub.vilt import Vilt
 from vqar_trainer.systems.hub.visual_tokens import TokenStore
@@ -90,6 +91,8 @@ class HubModel:
                 raise ValueError(f"it lacks {abridged(sorted(report['missing_keys']), 2)}")
             if self.adapter:
                 model = _with_adapter(model, self.adapter, merged)
+            for tower in [] if merged else _towers(model):
+                speed_up(tower)
             loaded = self.kind(
                 model.eval(), self._processor(self.settings.processor), self.settings
             )
@@ -173,6 +176,13 @@ class HubModel:
                 f"{self.name} takes {needed / GB:,.1f} GB in {self.precision}, and the "
                 f"{device.type.upper()} has {free / GB:,.1f} GB free. {halve}{advice}"
             )
+
+
+def _towers(model: Any) -> list[Any]:
+    """None for ViLT, whose words and patches share their layers."""
+    own = getattr(model.config, "vision_config", None)
+    parts = (each for each in model.modules() if isinstance(each, transformers.PreTrainedModel))
+    return [each for each in parts if each.config is own][:1]
 
 
 def _absolute(name: str) -> str:
