@@ -137,7 +137,8 @@ def test_built_in_plans_make_what_their_runs_need(name):
 
 
 def test_the_study_runs_every_recipe():
-    assert {each.recipe for each in read_plan("study", Path("/data")).named_runs()} == {*RECIPES}
+    studies = (read_plan(name, Path("/data")) for name in ("study", "priors"))
+    assert {each.recipe for plan in studies for each in plan.named_runs()} == {*RECIPES}
 
 
 def test_demo_questions_need_the_image_and_test_unseen_wordings(tmp_path):

@@ -14,3 +14,4 @@ methods:
     averaged: true
     influence_weight: 20
     critic_weight: 1500
+pretrained: {accumulate: 4}

@@ -5,3 +5,4 @@ epochs: 2
 learning_rate: 5.0e-5
 methods:
   self-critical: {cues: random}
+pretrained: {accumulate: 4}

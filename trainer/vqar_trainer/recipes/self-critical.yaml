@@ -5,3 +5,4 @@ epochs: 2
 learning_rate: 5.0e-5
 methods:
   self-critical: {cues: best}
+pretrained: {accumulate: 4}  # second derivatives take much memory

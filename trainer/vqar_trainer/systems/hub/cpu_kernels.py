@@ -1,6 +1,7 @@
-"""Faster forms of a frozen vision tower's layers on a CPU. They compute the same."""
+"""Faster forms of a frozen model's layers on a CPU. They compute the same."""
 
 from functools import partial
+from itertools import product
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from transformers.activations import GELUActivation, GELUTanh
 
 NAME = "vqar_by_head"
 GELUS = {GELUTanh: "tanh", GELUActivation: "none"}
-# Up to this many scores of a head stay in a core's cache.
+# Up to this many attention scores stay in a core's cache.
 MOST_SCORES = 2**21
 
 
@@ -44,20 +45,28 @@ def _linear(layer: nn.Linear, gelu: str | None, inputs: Tensor) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(inputs, layer.weight, layer.bias, *after)
 
 
-def _attention(layer: Any, *tensors: Any, scaling: float | None = None, **more: Any) -> Any:
+def attention(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float
+) -> Tensor:
     """Without AMX, torch's fused attention makes no use of a CPU's bfloat16 products."""
+    is_small = query.shape[:-1].numel() * key.shape[-2] <= MOST_SCORES
+    if not (query.is_cpu and value.dtype == torch.bfloat16 and is_small):
+        return F.scaled_dot_product_attention(query, key, value, mask, scale=scale)
+    scores = (query * scale) @ key.mT
+    return (scores if mask is None else scores.add_(mask)).softmax(-1) @ value
+
+
+def _by_head(layer: Any, *tensors: Any, scaling: float | None = None, **more: Any) -> Any:
     query, key, value, mask = tensors
     is_plain = mask is None and query.shape == key.shape and not more.get("is_causal")
     if not is_plain or query.shape[2] ** 2 > MOST_SCORES:
         return AttentionInterface()["sdpa"](layer, *tensors, scaling=scaling, **more)
-    query = query * (scaling or query.shape[-1] ** -0.5)
-    found = query.new_empty(query.transpose(1, 2).shape)
-    for picture in range(len(query)):
-        for head in range(query.shape[1]):
-            scores = query[picture, head] @ key[picture, head].T
-            found[picture, :, head] = scores.softmax(-1) @ value[picture, head]
+    found, scale = query.new_empty(query.transpose(1, 2).shape), scaling or query.shape[3] ** -0.5
+    for picture, head in product(range(len(query)), range(query.shape[1])):
+        own = picture, head
+        found[picture, :, head] = attention(query[own], key[own], value[own], None, scale)
     return found, None
 
 
-AttentionInterface.register(NAME, _attention)
+AttentionInterface.register(NAME, _by_head)
 AttentionMaskInterface.register(NAME, AttentionMaskInterface()["sdpa"])

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 
+from vqar_trainer.systems.hub.cpu_kernels import attention
 from vqar_trainer.systems.hub.visual_tokens import Encoded
 
 NAME, ROOT = "vqar_forest", -1
@@ -124,7 +124,7 @@ class Forest:
             keys, values = (torch.cat([known[n][part] for n in block.reads], 2) for part in (0, 1))
             # Heads that share their keys go in as more queries, which spares copying the keys.
             queries = own.reshape(1, heads, -1, own.shape[3])
-            attended = F.scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
+            attended = attention(queries, keys, values, mask, scale)
             found.append(attended.reshape(own.shape).transpose(1, 2))
         return torch.cat(found, 1)
 
