@@ -100,6 +100,7 @@ class Corpus:
     edited: Ragged  # for a model that sees pixels: each question's pictures that keep its answer
     # Likewise, whether it has related boxes. None if the model's visual tokens are out of reach.
     located: np.ndarray | None = None
+    frozen_tokens: np.ndarray  # likewise, the first of its reply before training, or -1
     resident: ResidentFeatures | None = None
 
     def __init__(

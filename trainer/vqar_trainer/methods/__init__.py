@@ -1,6 +1,7 @@
 """The training methods. Subclass `Method` for your own."""
 
 from vqar_trainer.methods.adversarial import Adversarial
+from vqar_trainer.methods.anchor import Anchor
 from vqar_trainer.methods.base import Lack, Method, MethodSettings
 from vqar_trainer.methods.conclat import Conclat
 from vqar_trainer.methods.consistency import Consistency
@@ -14,6 +15,7 @@ from vqar_trainer.methods.villa import Villa
 
 BUILT_IN: dict[str, type[Method]] = {
     "adversarial": Adversarial,
+    "anchor": Anchor,
     "conclat": Conclat,
     "consistency": Consistency,
     "mixup": Mixup,

@@ -48,6 +48,8 @@ class Method(nn.Module):
     only: np.ndarray | None = None
     # The kinds of edited picture that it shows a pretrained model, given that it needs `edits`.
     shows: ClassVar[tuple[Kind, ...]] = ("masked", "swapped")
+    # Whether it reads `Corpus.frozen_tokens`, which cost an answer to every training question.
+    asks_frozen: ClassVar[bool] = False
 
     def __init__(self, name: str, settings: Any, model: VqaModel, corpus: Corpus) -> None:
         super().__init__()

@@ -72,7 +72,9 @@ class Lora:
         self.corpus, corpus.edited = corpus, self.questions.edited
         if self.generator.picture_ends:
             corpus.located = np.array([bool(boxes) for boxes in self.questions.related])
-        answers = {text: self._answer_tokens(text) for text in {*self.questions.answers}}
+        texts = {*self.questions.answers, *self.questions.frozen} - {""}
+        answers = {text: self._answer_tokens(text) for text in texts}
+        corpus.frozen_tokens = np.array([answers.get(t, [-1])[0] for t in self.questions.frozen])
         self._answers = [answers[text] for text in self.questions.answers]
         self._lengths = np.array([len(tokens) for tokens in self._answers])
         frames = [str(framing.around("")) for framing in {*self.questions.framings}]

@@ -48,7 +48,8 @@ class PictureQuestions(TrainingQuestions):
         held_out = data.other(config.held_out).images.file_digests if config.held_out else {}
         self._held_out = {*held_out.values()} - {None}
         self.answers, self.self_taught = list[str](), 0
-        self.framings = list[Framing]()
+        self.framings, self.frozen = list[Framing](), list[str]()
+        self._asks_frozen = any(kind.asks_frozen for _, kind, _ in methods_of(config))
         self.related: list[tuple[Box, ...]] = []  # where the things that each one names are
         self._shown: list[list[tuple[str, Picture]]] = []  # each question's picture, then its edits
         super().__init__(data.workspace, config.train_splits, None)
@@ -89,7 +90,13 @@ class PictureQuestions(TrainingQuestions):
         )
         for row in (row for row in given if asks[row].framing.choices):
             answers[row] = LETTERS[asks[row].framing.choices.index(answers[row])]
-        self._fill_in(split, table, answers, [row for row in seen if not answers[row]])
+        if unanswered := [row for row in seen if not answers[row]]:
+            count = len(unanswered)
+            notify(f"Questions without an answer are taught the frozen model's own: {count:,}.")
+        frozen = self._frozen_replies(split, table, seen if self._asks_frozen else unanswered)
+        for row in unanswered:
+            answers[row] = frozen[row]
+            self.self_taught += bool(answers[row])
         answered = np.array([bool(answer) for answer in answers]) | ~is_trained_on | ~readable
         usable = is_trained_on & self._without(
             name, table, {"no answer": answered, UNREADABLE: readable}
@@ -98,6 +105,7 @@ class PictureQuestions(TrainingQuestions):
             raise VqarError(f"Nothing of {name} is left to train on, beside what is held out.")
         for row in usable.nonzero()[0]:
             self.answers.append(answers[row])
+            self.frozen.append(frozen.get(row, ""))
             self.framings.append(asks[row].framing)
             removal = plan.get("removed", {}).get(asks[row].question_id)
             self.related.append(removal.boxes if removal else ())
@@ -119,15 +127,10 @@ class PictureQuestions(TrainingQuestions):
             answer = answer[0].upper() + answer[1:] if has_capital and answer.islower() else answer
             answers[row] = answer + "." * (has_stop and answer[-1].isalnum())
 
-    def _fill_in(self, split: Split, table: pa.Table, answers: list[str], rows: list[int]) -> None:
-        """With the frozen model's reply to each one's original."""
-        if not rows:
-            return
-        notify(f"Questions without an answer are taught the frozen model's own: {len(rows):,}.")
+    def _frozen_replies(self, split: Split, table: pa.Table, rows: list[int]) -> dict[int, str]:
+        """To each one's original."""
         ids, asks = table["question_id"], asks_of(table)
         groups = pc.index_in(pc.coalesce(table["rephrasing_of"], ids), ids).to_pylist()
         originals = sorted({groups[row] for row in rows})
-        taught = dict(zip(originals, self._ask(split, [asks[r] for r in originals]), strict=True))
-        for row in rows:
-            answers[row] = taught[groups[row]]
-            self.self_taught += bool(answers[row])
+        said = dict(zip(originals, self._ask(split, [asks[r] for r in originals]), strict=True))
+        return {row: said[groups[row]] for row in rows}
