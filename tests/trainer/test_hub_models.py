@@ -110,6 +110,15 @@ def test_the_vision_tower_runs_once_for_a_picture(saved, kind):
     assert len(passes) == 1
 
 
+@pytest.mark.parametrize(("precision", "error"), [("float32", 1e-5), ("bfloat16", 0.05)])
+@pytest.mark.parametrize("kind", ["smolvlm", "llava", "gemma3"])
+def test_the_cpus_kernels_give_the_plain_tokens(saved, kind, precision, error, monkeypatch):
+    ours = load(saved(kind), precision=precision).encode(noise()).embeddings.float()
+    monkeypatch.setattr("vqar_trainer.systems.hub.speed_up", lambda _: None)
+    theirs = load(saved(kind)).encode(noise()).embeddings
+    assert (ours - theirs).norm() < error * theirs.norm()
+
+
 def test_a_reply_that_meets_the_limit_is_marked(saved):
     short, long = (
         load(saved("llava"), max_new_tokens=n).reply(noise(), QUESTIONS) for n in (4, 200)

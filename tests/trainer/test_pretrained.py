@@ -341,6 +341,16 @@ def test_answers_are_taught_in_the_models_own_manner(space, saved, monkeypatch, 
     assert set_up(space, saved("smolvlm"))[0].questions.answers[0] == taught
 
 
+def test_the_anchor_is_the_first_token_of_the_frozen_reply(space, saved, monkeypatch):
+    always_reply(monkeypatch, lambda _: "Maybe")
+    pretrained, updater = set_up(space, saved("smolvlm"), methods={"anchor": {"weight": 3}})
+    losses = updater.objective(step := next(updater.steps())[0])
+    first = pretrained.generator.tokenizer.convert_tokens_to_ids("M")
+    expected = -3 * step.logits[:, 0].log_softmax(-1)[:, first].mean()
+    assert losses["anchor/cross_entropy"].item() == pytest.approx(expected.item(), rel=1e-5)
+    assert "Maybe" not in pretrained.questions.answers
+
+
 def test_a_generator_is_taught_the_letter_under_every_wording(tmp_path, saved):
     rows = [{"image": embedded(1), "question": "Is it red?", "choices": PETS, "answer": 1}]
     config = ImportConfig(questions=write(tmp_path / "q.parquet", rows))

@@ -31,8 +31,8 @@ class Adapter(nn.Module):
     Settings: ClassVar[type[AdapterSettings]] = AdapterSettings
     training_defaults: ClassVar[dict[str, Any]] = {
         "batch_size": 32,
-        "epochs": 2,
-        "learning_rate": 2e-4,
+        "epochs": 1,
+        "learning_rate": 4e-4,
         "weight_decay": 0,
         "validations": 4,
         "select": "last",

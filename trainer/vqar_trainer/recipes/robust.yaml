@@ -12,7 +12,9 @@ methods:
 pretrained:
   group_size: 4
   self_taught: true
+  learning_rate: 2.0e-4
   methods:
     recast: {share: 0.5}
-    consistency: {weight: 0.7, ramp: 0.5}
+    consistency: {weight: 0.4, ramp: 0.5}
     replacement: {regions: unrelated, share: 0.4, optional: true}
+    anchor: {weight: 0.15}
