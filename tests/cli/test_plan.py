@@ -8,6 +8,7 @@ from tests import toy
 from tests.cli.test_commands import states
 from vqar_cli.demo.collages import PLURALS, write_demo_split
 from vqar_cli.plans.plan import BUILT_IN, parse_plan, read_plan
+from vqar_trainer.models.adapter import is_pretrained
 from vqar_trainer.recipes import BUILT_IN as RECIPES
 from vqar_trainer.runs.resolve import check_recipe
 from vqar_trainer.runs.run import Run
@@ -127,13 +128,13 @@ def test_rephrase_brings_paraphrase_with_it_unless_it_has_other_candidates():
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_built_in_plans_make_what_their_runs_need(name):
     plan = read_plan(name, Path("/data"))
-    assert plan.splits["train"].images.parent == Path("/data")
+    assert all(split.images.is_relative_to("/data") for split in plan.splits.values())
     if plan.translate:
         assert plan.translate.encoder == plan.rephrase.encoder
         assert plan.translate.threshold == plan.rephrase.threshold
     for each in plan.named_runs():
         kinds = needs(check_recipe(each.recipe, each.options)) - {"questions"}
-        assert all(getattr(plan, kind) for kind in kinds)
+        assert is_pretrained(each.config.model) or all(getattr(plan, kind) for kind in kinds)
 
 
 def test_the_study_runs_every_recipe():

@@ -27,6 +27,14 @@ def ask(workspace, files, questions):
     return edit_images(workspace, "dev", EditConfig()).summary, read_edits(Split(workspace, "dev"))
 
 
+def test_some_kinds_are_planned_as_they_are_among_all(empty):
+    scenes.add(empty)
+    edit_images(empty, "dev", EditConfig())
+    whole = read_edits(Split(empty, "dev"))
+    edit_images(empty, "dev", EditConfig(kinds=["swapped"]))
+    assert read_edits(Split(empty, "dev")) == {"swapped": whole["swapped"]}
+
+
 def test_each_kind_changes_what_it_should(empty):
     scenes.add(empty)
     assert edit_images(empty, "dev", EditConfig()).summary["share_edited"] == 1
