@@ -140,7 +140,7 @@ def _exchanges(path: Path, row: Row, keys: Iterable[str]) -> list[Values]:
         if "user" in turn:
             found.append({"question": turn["user"], "answer": turn.get("assistant")})
             continue
-        speaker = str(turn.get("from") or turn.get("role")).lower()
+        speaker = str(turn.get("from") or turn.get("role")).strip().lower()
         text = _said(turn.get("value", turn.get("content")), pictures)
         if speaker in ASKERS:
             found.append({"question": text, "answer": None})

@@ -40,7 +40,7 @@ def _linear(layer: nn.Linear, gelu: str | None, inputs: Tensor) -> Tensor:
     if inputs.requires_grad or (layer.weight.requires_grad and torch.is_grad_enabled()):
         outputs = F.linear(inputs, layer.weight, layer.bias)
         return F.gelu(outputs, approximate=gelu) if gelu else outputs
-    after = ("gelu", [], gelu) if gelu else ("none", [], "")
+    after: Any = ("gelu", [], gelu) if gelu else ("none", [], "")
     inputs = inputs.to(layer.weight.dtype).contiguous()
     return torch.ops.mkldnn._linear_pointwise(inputs, layer.weight, layer.bias, *after)
 
