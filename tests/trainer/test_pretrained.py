@@ -351,13 +351,17 @@ def test_the_anchor_is_the_first_token_of_the_frozen_reply(space, saved, monkeyp
     assert "Maybe" not in pretrained.questions.answers
 
 
-def test_a_generator_is_taught_the_letter_under_every_wording(tmp_path, saved):
+def test_a_generator_is_taught_the_letter_under_every_wording(tmp_path, saved, monkeypatch):
+    always_reply(monkeypatch, lambda _: "Answer: C")
     rows = [{"image": embedded(1), "question": "Is it red?", "choices": PETS, "answer": 1}]
     config = ImportConfig(questions=write(tmp_path / "q.parquet", rows))
     import_questions(workspace := Workspace(tmp_path / "workspace"), "train", config)
     pretrained, updater = set_up(workspace, saved("smolvlm"), methods={"recast": {"share": 0.5}})
     updater.objective(step := next(updater.steps())[0])
-    assert pretrained.questions.answers == ["B"] and len({row.text for row in step.inputs.rows}) > 1
+    assert (
+        pretrained.questions.answers == ["Answer: B"]
+        and len({row.text for row in step.inputs.rows}) > 1
+    )
     assert all(f"\nA. cat\nB. dog\nC. fish\n{CHOOSE}" in row.text for row in step.inputs.rows)
 
 

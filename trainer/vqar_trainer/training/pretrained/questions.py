@@ -1,6 +1,8 @@
 """The questions that a pretrained model trains on, each with its pictures and one answer."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from statistics import mode
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +27,7 @@ from vqar_trainer.training.requirements import methods_of
 Prepare = Callable[[Mapping[str, Picture]], set[str]]  # gives those that cannot be read
 AskFrozen = Callable[[Split, Sequence[Ask]], list[str]]  # blank where the model has no answer
 ASKED_FOR_MANNER = 12
+LABEL = re.compile(r"\w\w+: ")
 
 
 def picture_of(split: Split, image_id: str, edit: Edit | None = None) -> tuple[str, Picture]:
@@ -88,8 +91,7 @@ class PictureQuestions(TrainingQuestions):
         self._put_in_its_manner(
             split, asks, answers, [r for r in given if not asks[r].framing.choices]
         )
-        for row in (row for row in given if asks[row].framing.choices):
-            answers[row] = LETTERS[asks[row].framing.choices.index(answers[row])]
+        self._give_letters(split, asks, answers, [r for r in given if asks[r].framing.choices])
         if unanswered := [row for row in seen if not answers[row]]:
             count = len(unanswered)
             notify(f"Questions without an answer are taught the frozen model's own: {count:,}.")
@@ -126,6 +128,15 @@ class PictureQuestions(TrainingQuestions):
             answer = answers[row]
             answer = answer[0].upper() + answer[1:] if has_capital and answer.islower() else answer
             answers[row] = answer + "." * (has_stop and answer[-1].isalnum())
+
+    def _give_letters(
+        self, split: Split, asks: list[Ask], answers: list[str], rows: list[int]
+    ) -> None:
+        """In its manner too, which may be "Answer: B"."""
+        replies = self._ask(split, [asks[row] for row in rows[:ASKED_FOR_MANNER]])
+        label = mode([found[0] if (found := LABEL.match(text)) else "" for text in replies] or [""])
+        for row in rows:
+            answers[row] = label + LETTERS[asks[row].framing.choices.index(answers[row])]
 
     def _frozen_replies(self, split: Split, table: pa.Table, rows: list[int]) -> dict[int, str]:
         """To each one's original."""
