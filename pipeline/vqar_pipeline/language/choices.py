@@ -72,3 +72,7 @@ def rotated(options: Sequence[str]) -> tuple[str, ...] | None:
 
 def lettered(options: Sequence[str], place: int) -> str:
     return f"{LETTERS[place]}. {options[place]}"
+
+
+def letter_of(option: str, options: Sequence[str]) -> str:
+    return LETTERS[options.index(option)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from vqar_pipeline.language.choices import LETTERS
@@ -23,7 +24,9 @@ class ChoiceReader:
             return
         for prefix in PREFIXES:
             for marks in (LETTERS.lower(), range(len(LETTERS)), range(1, len(LETTERS) + 1)):
-                keys = _leading([f"{prefix}{mark}" for mark in marks], file.names)
+                keys = list(
+                    takewhile(file.names.__contains__, (f"{prefix}{mark}" for mark in marks))
+                )
                 if len(keys) > 1 and (prefix or isinstance(marks, str)):
                     file.several["choices"], self.counts_from = keys, int(marks[0] != 0)
                     return
@@ -43,10 +46,6 @@ class ChoiceReader:
         if "".join(found[1] for found in labelled).upper() == LETTERS[: len(texts)]:
             return [found[2] for found in labelled]
         return texts
-
-
-def _leading(keys: list[str], present: Any) -> list[str]:
-    return keys[: next((n for n, key in enumerate(keys) if key not in present), len(keys))]
 
 
 def _listed(record: Record, value: Any) -> list[Any]:

@@ -13,8 +13,9 @@ CONVERSATIONS: list[tuple[str, ...]] = [
     ("conversation",),
     ("messages",),
     ("texts",),
+    ("prompt", "completion"),
+    ("prompt",),
 ]
-CONVERSATIONS += [("prompt", "completion"), ("prompt",)]
 ASKERS, ANSWERERS = {"human", "user"}, {"gpt", "assistant", "model", "bot"}
 LOOKED_AT = 100
 
@@ -23,22 +24,18 @@ Values = dict[str, Any]
 
 def unnested(path: Path, table: Table, main: Collection[str]) -> Table:
     """`main` are the keys that the essential column may have, with or without its parents'."""
-    while True:
-        if key := next((key for key in main if key in table.names), None):
-            if any(_holds(value, main, key) for value in _some(table, key)):
-                table = _spread(
-                    table, [key], (_children(key, r.values.get(key)) for r in table.rows)
-                )
-                continue
-            is_listed = any(isinstance(value, list) for value in _some(table, key))
-            return _side_by_side(table, key) if is_listed and "question" in main else table
-        turns = (keys for keys in CONVERSATIONS if all(_has_turns(table, key) for key in keys))
-        if "question" in main and (keys := next(turns, None)):
-            return _spread(table, keys, (_exchanges(path, row, keys) for row in table.rows))
-        holding = (k for k in table.names if any(_holds(v, main, k) for v in _some(table, k)))
-        if not (key := next(holding, None)):
-            return table
-        table = _spread(table, [key], (_children(key, row.values.get(key)) for row in table.rows))
+    present = next((key for key in main if key in table.names), None)
+    if not present and "question" in main:
+        for keys in CONVERSATIONS:
+            if all(_has_turns(table, key) for key in keys):
+                return _spread(table, keys, (_exchanges(path, row, keys) for row in table.rows))
+    for key in [present] if present else table.names:
+        if any(_holds(value, main, key) for value in _some(table, key)):
+            children = (_children(key, row.values.get(key)) for row in table.rows)
+            return unnested(path, _spread(table, [key], children), main)
+    if present and "question" in main and any(isinstance(v, list) for v in _some(table, present)):
+        return _side_by_side(table, present)
+    return table
 
 
 def with_field(table: Table, name: str) -> Table:

@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 from vqar_pipeline.core.progress import log
 from vqar_pipeline.errors import VqarError, abridged
 from vqar_pipeline.language.answers import spelt_top_answer, top_answer
+from vqar_pipeline.language.prompts import Framing
 from vqar_pipeline.readers.choices import WITHHELD, ChoiceReader, Marked, right_options
 from vqar_pipeline.readers.prompts import Parts, taken_apart
 from vqar_pipeline.readers.records import Record, Records, cleaned
@@ -15,7 +16,6 @@ from vqar_pipeline.vision.image_names import ImageName
 
 Label = Literal["answer_type", "question_type", "explanation"]
 LABELS = get_args(Label)
-FRAMING = ("choices", "context", "instruction")
 Rows = dict[str, dict[str, Any]]  # by id
 
 
@@ -173,5 +173,5 @@ def _inherit(row: dict[str, Any], original: dict[str, Any] | None, record: Recor
         raise record.error(f"{subject} is on another image. --group-where can keep it apart")
     if not row["answers"]:
         row["soft_labels"] = original["soft_labels"]
-    for key in ("answers", "evidence_boxes", *LABELS, *FRAMING):
+    for key in ("answers", "evidence_boxes", *LABELS, *Framing._fields):
         row[key] = row.get(key) or original.get(key)

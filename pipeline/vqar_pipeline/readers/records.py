@@ -156,7 +156,7 @@ class Records:
         options = self._options(chosen)
         main, known = options[roles[0]], {key for keys in options.values() for key in keys}
         table = read_rows(path, main, known, lists, self.pictures, shards)
-        if not (layout_of(table, lists, "", chosen).name and lists == "results"):
+        if not (lists == "results" and layout_of(table, lists, "", chosen).name):
             table = unnested(path, table, main)
         if not table.rows:
             raise VqarError(f"{path} holds no {lists}.")
@@ -200,9 +200,9 @@ class Records:
         used = {*self.columns.values(), *(key for keys in self.several.values() for key in keys)}
         return [name for key, name in self.names.items() if key not in used and "." not in name]
 
-    def derive(self, role: str, values: Iterable[Any], name: str) -> str:
-        """Add a column that could have the role, and return its key."""
-        key = f"{role} {name}"  # which no file's column can have
+    def derive(self, kind: str, values: Iterable[Any], name: str) -> str:
+        """Add a column, and return its key. `kind` tells apart two of one name."""
+        key = f"{kind} {name}"  # which no file's column can have
         for record, value in zip(self.records, values, strict=True):
             record.row.values[key] = value
         self.names[key] = name

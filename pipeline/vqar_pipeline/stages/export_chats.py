@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from vqar_pipeline.artifacts.edits import Plan
 from vqar_pipeline.language.answers import spelt_top_answer
-from vqar_pipeline.language.choices import LETTERS
+from vqar_pipeline.language.choices import letter_of
 from vqar_pipeline.language.prompts import Framing, fill
 from vqar_pipeline.stages.export_pictures import Wanted
 from vqar_pipeline.storage.writing import write_json
@@ -36,7 +36,7 @@ def examples(questions: pa.Table, edits: Plan) -> Iterator[Example]:
                 continue
             key, framing = row["question_id"], Framing.of(row)
             if framing.choices:
-                answer = LETTERS[framing.choices.index(answer)]
+                answer = letter_of(answer, framing.choices)
             texts = framing.around(row["question"]), _untagged(answer)
             plain = Example(key, row["rephrasing_of"] or key, *texts, (row["image_id"], None))
             yield plain

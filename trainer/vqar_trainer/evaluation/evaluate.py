@@ -8,7 +8,7 @@ from typing import Any
 from vqar_pipeline.artifacts.questions import read_questions
 from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.progress import is_main_process
-from vqar_pipeline.language.choices import LETTERS
+from vqar_pipeline.language.choices import letter_of
 from vqar_pipeline.language.replies import LONG, comparable, is_refusal
 from vqar_pipeline.storage.writing import refuse_to_overwrite, write_json
 from vqar_trainer.data.references import Scoring
@@ -92,7 +92,7 @@ def _dominant(questions: QuestionSet, short: list[str]) -> dict[str, Any]:
 
 def _letter_or(clean: Callable[[str], str], answer: str, ask: Ask) -> str:
     options = ask.framing.choices
-    return LETTERS[options.index(answer)] if answer and options else clean(answer)
+    return letter_of(answer, options) if answer and options else clean(answer)
 
 
 def export_answers(system: System, split: Split, out: Path, force: bool = False) -> int:

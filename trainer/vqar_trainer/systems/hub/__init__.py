@@ -91,7 +91,7 @@ class HubModel:
                 raise ValueError(f"it lacks {abridged(sorted(report['missing_keys']), 2)}")
             if self.adapter:
                 model = _with_adapter(model, self.adapter, merged)
-            for tower in [] if merged else _towers(model):
+            if not merged and (tower := _tower(model)):
                 speed_up(tower)
             loaded = self.kind(
                 model.eval(), self._processor(self.settings.processor), self.settings
@@ -178,11 +178,11 @@ class HubModel:
             )
 
 
-def _towers(model: Any) -> list[Any]:
+def _tower(model: Any) -> Any:
     """None for ViLT, whose words and patches share their layers."""
     own = getattr(model.config, "vision_config", None)
     parts = (each for each in model.modules() if isinstance(each, transformers.PreTrainedModel))
-    return [each for each in parts if each.config is own][:1]
+    return next((each for each in parts if each.config is own), None)
 
 
 def _absolute(name: str) -> str:

@@ -87,6 +87,16 @@ class Loaded(ABC):
         return inputs.to(self.model.device, self.model.dtype)
 
 
+class PictureByPicture(Loaded):
+    """A model that shares no work between pictures."""
+
+    def replies(self, prompted: Sequence[Prompted]) -> list[list[Reply]]:
+        return [self.replies_about(picture, prompts) for picture, prompts in prompted]
+
+    @abstractmethod
+    def replies_about(self, picture: Image.Image, prompts: list[str]) -> list[Reply]: ...
+
+
 def in_chunks(items: Sequence[Any]) -> list[Sequence[Any]]:
     return [items[i : i + QUESTIONS_AT_ONCE] for i in range(0, len(items), QUESTIONS_AT_ONCE)]
 

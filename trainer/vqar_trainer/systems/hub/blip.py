@@ -9,10 +9,10 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from vqar_pipeline.artifacts.answers import Reply
-from vqar_trainer.systems.hub.base import Loaded, Prompted, Settings, additive_mask, in_chunks
+from vqar_trainer.systems.hub.base import PictureByPicture, Settings, additive_mask, in_chunks
 
 
-class Blip(Loaded):
+class Blip(PictureByPicture):
     is_stateless = True
 
     def __init__(self, model: Any, processor: Any, settings: Settings) -> None:
@@ -20,10 +20,7 @@ class Blip(Loaded):
         for layer in model.text_decoder.bert.encoder.layer:
             layer.crossattention.self.register_forward_pre_hook(_mask_padding, with_kwargs=True)
 
-    def replies(self, prompted: Sequence[Prompted]) -> list[list[Reply]]:
-        return [self._reply(picture, prompts) for picture, prompts in prompted]
-
-    def _reply(self, picture: Image.Image, prompts: list[str]) -> list[Reply]:
+    def replies_about(self, picture: Image.Image, prompts: list[str]) -> list[Reply]:
         patches = self.model.vision_model(self.process(picture, None)["pixel_values"])[0]
         longest = self.model.config.text_config.max_position_embeddings
         with self.tokenizing:

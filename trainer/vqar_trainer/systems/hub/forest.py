@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 
+from vqar_trainer.systems.hub.base import additive_mask
 from vqar_trainer.systems.hub.cpu_kernels import attention
 from vqar_trainer.systems.hub.visual_tokens import Encoded
 
@@ -138,7 +139,7 @@ class Forest:
             seen |= (tiles[:, None] == tiles) & is_visual[:, None] & is_visual
         if window:
             seen &= behind < window
-        return torch.zeros_like(seen, dtype=dtype).masked_fill(~seen, -torch.inf).repeat(repeats, 1)
+        return additive_mask(seen.repeat(repeats, 1), dtype)
 
 
 def _attention(layer: Any, *tensors: Any, forest: Forest | None = None, **more: Any) -> Any:

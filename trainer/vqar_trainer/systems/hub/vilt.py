@@ -1,21 +1,16 @@
 """ViLT's question-answering class, which chooses from a list of answers."""
 
-from collections.abc import Sequence
-
 from PIL import Image
 
 from vqar_pipeline.artifacts.answers import Reply
 from vqar_pipeline.core.device import own_random_state
-from vqar_trainer.systems.hub.base import Loaded, Prompted, in_chunks
+from vqar_trainer.systems.hub.base import PictureByPicture, in_chunks
 
 
-class Vilt(Loaded):
+class Vilt(PictureByPicture):
     """Words and patches meet in its first layer, so only the picture's preparation is shared."""
 
-    def replies(self, prompted: Sequence[Prompted]) -> list[list[Reply]]:
-        return [self._reply(picture, prompts) for picture, prompts in prompted]
-
-    def _reply(self, picture: Image.Image, prompts: list[str]) -> list[Reply]:
+    def replies_about(self, picture: Image.Image, prompts: list[str]) -> list[Reply]:
         config, replies = self.model.config, []
         for chunk in in_chunks(prompts):
             longest = config.max_position_embeddings

@@ -10,8 +10,14 @@ from vqar_trainer.evaluation.intervals import bootstrap
 from vqar_trainer.evaluation.outcomes import Outcomes
 from vqar_trainer.evaluation.questions import QuestionSet
 
-COMPARED: tuple[str, ...] = ("vqa_score", "cs_auc", "agreement")
-COMPARED += ("flip_rate_reordered", "flip_rate_masked", "flip_rate_swapped")
+COMPARED = (
+    "vqa_score",
+    "cs_auc",
+    "agreement",
+    "flip_rate_reordered",
+    "flip_rate_masked",
+    "flip_rate_swapped",
+)
 
 
 def compare(questions: QuestionSet, before: Outcomes, after: Outcomes) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from vqar_pipeline.artifacts.split import Split
 from vqar_pipeline.core.progress import notify
 from vqar_pipeline.errors import VqarError
 from vqar_pipeline.language.answers import spelt_top_answer
-from vqar_pipeline.language.choices import LETTERS
+from vqar_pipeline.language.choices import letter_of
 from vqar_pipeline.language.prompts import Framing
 from vqar_pipeline.vision.edits import KINDS, Box, Edit, Picture
 from vqar_trainer.data.corpus import UNREADABLE, TrainingQuestions
@@ -136,7 +136,7 @@ class PictureQuestions(TrainingQuestions):
         replies = self._ask(split, [asks[row] for row in rows[:ASKED_FOR_MANNER]])
         label = mode([found[0] if (found := LABEL.match(text)) else "" for text in replies] or [""])
         for row in rows:
-            answers[row] = label + LETTERS[asks[row].framing.choices.index(answers[row])]
+            answers[row] = label + letter_of(answers[row], asks[row].framing.choices)
 
     def _frozen_replies(self, split: Split, table: pa.Table, rows: list[int]) -> dict[int, str]:
         """To each one's original."""
