@@ -7,14 +7,19 @@ from random import Random
 import pyarrow as pa
 import pytest
 
+from tests import toy
 from tests.pipeline.test_published_sets import PETS, embedded, write
 from vqar_cli.audit import audit
+from vqar_pipeline.artifacts.split import Split
+from vqar_pipeline.core.processes import Processes
 from vqar_pipeline.language.choices import chosen, rotated
 from vqar_pipeline.language.prompts import CHOOSE, SHORT_ANSWER_PROMPT, Framing, fill
 from vqar_trainer.data.references import References
 from vqar_trainer.data.vocabulary import Vocabulary
+from vqar_trainer.evaluation.questions import QuestionSet
 from vqar_trainer.evaluation.scoring import Scorer
 from vqar_trainer.systems.base import Ask
+from vqar_trainer.systems.region_model import RegionModel
 
 
 @cache
@@ -122,6 +127,20 @@ def test_a_replys_choice(place, replies):
 def test_every_option_moves_unless_their_order_matters():
     assert rotated(["a", "", "b", "c"]) == ("c", "", "a", "b")
     assert rotated(["a", "b", "None of the above"]) is rotated(["a", "b", "Both A and B"]) is None
+
+
+def test_a_region_model_chooses_among_the_options_that_it_knows(prepared, bert):
+    classifier = toy.updater(prepared, "baseline", toy.options(bert)).objective.trainable
+    split = Split(prepared, "dev")
+    model, ask = (
+        RegionModel(classifier, split.store, Processes("cpu"), ""),
+        QuestionSet(split).asks[0],
+    )
+    (free,) = model.answer([ask])
+    other = next(answer for answer in classifier.vocabulary.answers if answer != free)
+    offers = [("unknown", other), (other, free), ("unknown", "unheard of")]
+    found = model.answer([ask._replace(framing=Framing(options)) for options in offers])
+    assert found == [f"B. {other}", f"B. {free}", free]
 
 
 def test_a_model_gets_one_instruction():
